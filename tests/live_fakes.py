@@ -112,5 +112,5 @@ def sounddevice_with(*cards):
 if __name__ == "__main__":
     from barnowl.cli import main
 
-    stream._FOLLOWERS["auto"] = EchoFollower
+    stream.follower_for = EchoFollower
     main()

@@ -32,7 +32,7 @@ def current_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def echo(monkeypatch):
-    monkeypatch.setitem(stream._FOLLOWERS, "auto", EchoFollower)
+    monkeypatch.setattr(stream, "follower_for", EchoFollower)
 
 
 def command(line, status=0):

@@ -131,7 +131,7 @@ def test_the_joints_are_seamless_and_memory_does_not_grow(tmp_path, monkeypatch)
         places, audio = np.eye(4)[:1], recording.signals[None, :1]
         return batch.Finding(places=places, confidence=one, power_shares=one, segments=segments, audio=audio)
 
-    monkeypatch.setitem(batch._METHODS, "auto", echo)
+    monkeypatch.setattr(batch, "find", echo)
     monkeypatch.setattr(audio_store, "_MOST_LOADED_BYTES", 0)
     peaks = []
     for duration_s in (18, 102):
@@ -246,7 +246,7 @@ def test_silent_windows_do_no_harm_even_with_a_noise_sample():
     ("fault", "cause"), [("NaN", r"NaN.* 21\.000 s on microphone 2"), ("cut", "truncated"), ("details", "at most 12 s")]
 )
 def test_a_refusal_comes_before_the_slow_work_and_leaves_nothing(tmp_path, monkeypatch, fault, cause):
-    monkeypatch.delitem(batch._METHODS, "auto")
+    monkeypatch.delattr(batch, "find")
     audio = AUDIO.copy()
     audio[21 * RATE, 2] = np.nan if fault == "NaN" else 0
     path = saved(tmp_path, audio, "talk.flac", "PCM_16") if fault == "cut" else saved(tmp_path, audio)

@@ -13,16 +13,15 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from barnowl.arrays.array import Array
+from barnowl.arrays.array import Array, check_array
 from barnowl.conditioning.recording import Recording, condition, condition_window, noise_signals
 from barnowl.conditioning.samples import Reader
 from barnowl.conditioning.survey import Survey
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import to_host
 from barnowl.kernels.threads import thread_limit
-from barnowl.methods.auto import auto
+from barnowl.methods.choice import find
 from barnowl.methods.finding import Finding, Request, check_request, given_places
-from barnowl.methods.music_cgmm import music_cgmm
 from barnowl.methods.path_watch import PathWatch
 from barnowl.options import Options, Progress
 from barnowl.results import Details, Scene, Segment
@@ -32,7 +31,6 @@ from barnowl.tracking.splicing import Splice
 from barnowl.tracking.walks import may_hold_walk, with_walks
 from barnowl.tracking.windows import longest_uncut, own_span, windows_of
 
-_METHODS = {"auto": auto, "music-cgmm": music_cgmm}
 _SURVEY_SHARE, _SPLICING_SHARE = 0.03, 0.02  # of the work, for reports of progress
 
 Samples = NDArray[np.float32]
@@ -111,7 +109,7 @@ def _in_memory(
     progress: Progress | None,
 ) -> Scene:
     options = Options.from_keywords(keywords)
-    check_request(array, options, noise)
+    check_array(array)
     return analyze(Reader.of(audio, rate, array), array, options, store, noise, progress)
 
 
@@ -247,10 +245,11 @@ class _Analysis:
             self._report(step, _SURVEY_SHARE + (1 - _SURVEY_SHARE - _SPLICING_SHARE) * done)
 
         request = Request(recording=recording, options=options, with_audio=self._store is not None, progress=report)
-        finding, start = _METHODS[options.method](request), self._windows[index].start
+        finding, start = find(request), self._windows[index].start
         power = np.square(to_host(recording.signals[0, :]), dtype=np.float64) * recording.level**2
         first, end = own_span(self._windows, index)
         heard.energy += float(power[first - start : end - start].sum())
+        self._warnings += tuple(warning for warning in finding.warnings if warning not in self._warnings)
         heard.details, start_s = finding.details, start / self._rate
         return [
             Sighting(
@@ -258,7 +257,7 @@ class _Analysis:
                 row=row,
                 direction=place[:3],
                 confidence=float(np.clip(finding.confidence[row], 0, 1)),
-                ambiguity=recording.array.ambiguity,
+                ambiguity=finding.ambiguities[row] if finding.ambiguities else recording.array.ambiguity,
                 energy=float(finding.power_shares[row] * power.sum()),
                 segments=tuple(Segment(start_s + s.start_s, start_s + s.end_s) for s in finding.segments[row]),
                 audio=self._store.put_aside(self._audio_of(finding, row, recording)) if self._store else None,

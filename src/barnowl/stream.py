@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -18,16 +17,14 @@ from barnowl.conditioning.samples import checked_rate, microphone_signals
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
-from barnowl.methods.auto_stream import AutoFollower
+from barnowl.methods.choice import follower_for
 from barnowl.methods.finding import check_request
-from barnowl.methods.following import Followed, Follower, Hop, Setting, Signals
-from barnowl.methods.music_cgmm_stream import MusicCgmmFollower
+from barnowl.methods.following import Followed, Hop, Setting, Signals
 from barnowl.methods.rehearsal import rehearse
 from barnowl.options import Options
 from barnowl.results import Event, TrackedSource, Update
 from barnowl.tracking.events import events_between
 
-_FOLLOWERS: dict[str, Callable[[Setting], Follower]] = {"auto": AutoFollower, "music-cgmm": MusicCgmmFollower}
 _LARGEST_SAMPLE = 1e13  # the default method works at the input's level, and its powers must fit float32
 
 
@@ -60,7 +57,7 @@ class Stream:
         self._setting = Setting(
             array=array, rate=self.rate, options=self.options, with_audio=bool(audio), noise=own_noise
         )
-        self._follower = _FOLLOWERS[self.options.method](self._setting)
+        self._follower = follower_for(self._setting)
         self._watch, self._ambiguity = ChannelWatch(array.mic_count, self.rate), array.ambiguity
         self._pending = np.zeros((array.mic_count, self._follower.hop), np.float32)
         self._filled = self._hop_count = 0
@@ -83,7 +80,7 @@ class Stream:
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no `push` has to. The stream itself is left as it was."""
         with thread_limit(self.options.threads):
-            rehearse(_FOLLOWERS[self.options.method](self._setting), self._setting)
+            rehearse(follower_for(self._setting), self._setting)
 
     def push(
         self,
@@ -198,7 +195,7 @@ class Stream:
             elevation_deg=elevation_deg,
             level_db=10 * math.log10(track.power_share + TINY),
             confidence=track.confidence,
-            ambiguity=self._ambiguity,
+            ambiguity=track.ambiguity or self._ambiguity,
             active=track.is_active,
             start_sample=max(start, 0),
             audio=audio,

@@ -139,7 +139,10 @@ class Array:
 
 def check_array(array: object) -> None:
     if not isinstance(array, Array):
-        raise InputError(f"array is {array!r}; expected an Array, from load_array or Array.from_positions.")
+        raise InputError(
+            f"The array is a {type(array).__name__}; expected a barnowl.Array. "
+            "Make one with barnowl.load_array(path) or barnowl.Array.from_positions(positions_m)."
+        )
 
 
 def _checked_channels(given: Sequence[int], mic_count: int) -> tuple[int, ...]:

@@ -7,22 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.arrays.array import Array
+from barnowl.arrays.array import Array, check_array
 from barnowl.arrays.directions import Floats, far_places, unit_vectors
 from barnowl.conditioning.recording import Recording
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import Tensor
 from barnowl.options import Options, Progress
-from barnowl.results import Details, Segment
+from barnowl.results import Ambiguity, Details, Segment
 
 
-def check_request(array: object, options: Options, noise: object) -> None:
+def check_request(array: Array, options: Options, noise: object) -> None:
     """Refuse what the method cannot serve, in batch and streaming alike."""
-    if not isinstance(array, Array):
-        raise InputError(
-            f"The array is a {type(array).__name__}; expected a barnowl.Array. "
-            "Make one with barnowl.load_array(path) or barnowl.Array.from_positions(positions_m)."
-        )
+    check_array(array)
     if noise is not None and options.method == "music-cgmm":
         raise InputError('The method "music-cgmm" has no use for a noise sample. Leave it out, or use "auto".')
 
@@ -55,6 +51,7 @@ class Finding:
         power_shares: (source,) of the mixture's power.
         audio: (source, output, sample) at the recording's unit level. The outputs are the working microphones, or
             only the first of them.
+        ambiguities: Each source's, where they are not the array's.
     """
 
     places: Floats
@@ -63,3 +60,5 @@ class Finding:
     segments: list[tuple[Segment, ...]]
     audio: Tensor | None = None
     details: Details | None = None
+    ambiguities: tuple[Ambiguity, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats
 from barnowl.options import Options
+from barnowl.results import Ambiguity
 
 Signals = NDArray[np.float32]
 
@@ -49,6 +50,7 @@ class Followed(NamedTuple):
     confidence: float
     is_active: bool
     audio: Signals | None  # (output, sample) that ends where the hop's audio does. The outputs are as in `Finding`
+    ambiguity: Ambiguity | None = None  # where it is not the array's
 
 
 class Follower(Protocol):
