@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from barnowl.arrays.directions import Floats, far_places
+from barnowl.arrays.device import Device, Notes
+from barnowl.arrays.directions import Floats, far_places, mounting_rotation
 from barnowl.arrays.free_field import FreeField
+from barnowl.arrays.sectors import Coverage, Sector
 from barnowl.arrays.symmetry import Symmetry
 from barnowl.errors import InputError
-from barnowl.results import Ambiguity
+from barnowl.results import Ambiguity, Frame
 
 MOST_CHANNELS = 1024  # libsndfile's limit
 
@@ -43,6 +46,9 @@ class Response(Protocol):
 
     def select(self, mics: list[int]) -> Response: ...
 
+    def turned(self, rotation: Floats) -> Response:
+        """The same microphones in another frame, in which a direction u of this one is `rotation @ u`."""
+
 
 class Grid(NamedTuple):
     """Places to search."""
@@ -59,11 +65,20 @@ class Array:
         name: Shown in results.
         channels: Each microphone's channel in a recording, counted from 0. None when a recording holds exactly the
             microphones, in order.
+        frame: What the axes are fixed to: "array", or "robot" once it is `mounted`.
+        sectors: Only sources in one of these are reported. With none, all are.
+        playback_channels: The recording's loopback channels, which hold what the loudspeaker plays.
+        device: The board's stream, where it is known.
     """
 
     response: Response
     name: str = "array"
     channels: tuple[int, ...] | None = None
+    frame: Frame = "array"
+    sectors: tuple[Sector, ...] = ()
+    playback_channels: tuple[int, ...] = ()
+    device: Device | None = None
+    notes: Notes = field(default_factory=Notes)
 
     @staticmethod
     def from_positions(
@@ -79,9 +94,51 @@ class Array:
         `front` is the side on which a flat or straight array reports its sources.
         """
         response = FreeField.checked(positions_m, speed_of_sound_m_s, front)
-        if not isinstance(name, str):
-            raise InputError(f"The array's name is {name!r}; expected text.")
-        return Array(response, name, None if channels is None else _checked_channels(channels, response.mic_count))
+        return Array(response, _checked_name(name)).with_channels(channels)
+
+    @staticmethod
+    def from_head_radius(
+        radius_m: float, *, name: str = "head", channels: Sequence[int] | None = None, speed_of_sound_m_s: float = 343.0
+    ) -> Array:
+        """Two ears, the left one first, on a rigid sphere that faces +x."""
+        from barnowl.arrays.head import Head  # its special functions are slow to import
+
+        return Array(Head.rigid_sphere(radius_m, speed_of_sound_m_s), _checked_name(name)).with_channels(channels)
+
+    def with_channels(self, channels: Sequence[int] | None, playback_channels: Sequence[int] = ()) -> Array:
+        """The same microphones on these channels of a recording, beside these loopback channels."""
+        mics = None if channels is None else _checked_channels("channels", channels)
+        if mics is not None and not len(mics) == len(set(mics)) == self.mic_count:
+            raise InputError(
+                f"channels is {channels!r}; expected a different channel for each of the {self.mic_count} microphones."
+            )
+        playback = _checked_channels("playback_channels", playback_channels)
+        if playback and mics is None:
+            mics = tuple(range(self.mic_count))
+        if len({*playback} - {*(mics or ())}) < len(playback):
+            raise InputError(
+                f"playback_channels is {list(playback)}; expected channels that differ from each other and from the "
+                f"microphones', {list(mics or ())}. All are counted from 0."
+            )
+        return replace(self, channels=mics, playback_channels=playback)
+
+    def mounted(self, *, yaw_deg: float | None = None, rotation: ArrayLike | None = None) -> Array:
+        """The array on a robot, with results in the robot's frame. Its sectors turn with it.
+
+        yaw_deg: The robot's azimuth of the array's +x. rotation: In place of that, a quaternion (x, y, z, w) or a
+        (3, 3) matrix that turns the array's directions into the robot's.
+        """
+        matrix = mounting_rotation(yaw_deg, rotation)
+        sectors = tuple(part for sector in self.sectors for part in sector.turned(matrix))
+        return replace(self, response=self.response.turned(matrix), frame="robot", sectors=sectors)
+
+    def within(self, *sectors: Sector) -> Array:
+        """The array that reports only sources in these sectors, in place of those that it had."""
+        if not all(isinstance(sector, Sector) for sector in sectors):
+            raise InputError(f"The sectors are {sectors!r}; expected such as barnowl.Sector(azimuth_deg=(-60, 60)).")
+        limited = replace(self, sectors=sectors)
+        limited.covers([1, 0, 0])  # refuses sectors that hold nothing
+        return limited
 
     def __repr__(self) -> str:
         return f"<Array {self.name!r}: {self.mic_count} microphones, ambiguity {self.ambiguity!r}>"
@@ -111,6 +168,20 @@ class Array:
     def fold(self, vectors: ArrayLike) -> Floats:
         """The direction that results would report for a source at each unit vector (n, 3)."""
         return self.response.symmetry.fold(np.asarray(vectors, np.float64))
+
+    def covers(self, vectors: ArrayLike) -> NDArray[np.bool_]:
+        """(n,) whether each unit vector (n, 3), or a direction that the array cannot tell from it, is in a sector."""
+        directions = np.asarray(vectors, np.float64).reshape(-1, 3)
+        return self._coverage.covers(directions) if self.sectors else np.ones(len(directions), bool)
+
+    def on_covered_side(self, vectors: ArrayLike) -> Floats:
+        """`fold`, but in a sector where a direction that sounds the same lies in one. The last step before a result."""
+        directions = np.asarray(vectors, np.float64).reshape(-1, 3)
+        return self._coverage.on_covered_side(directions) if self.sectors else self.fold(directions)
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return Coverage(self.sectors, self.response.symmetry)
 
     def select(self, mics: list[int]) -> Array:
         """The array of these microphones alone."""
@@ -145,12 +216,14 @@ def check_array(array: object) -> None:
         )
 
 
-def _checked_channels(given: Sequence[int], mic_count: int) -> tuple[int, ...]:
+def _checked_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"The array's name is {name!r}; expected text.")
+    return name
+
+
+def _checked_channels(name: str, given: Sequence[int]) -> tuple[int, ...]:
     channels = list(given) if isinstance(given, (Sequence, np.ndarray)) else [None]
     if not all(isinstance(c, Integral) and not isinstance(c, bool) and 0 <= int(c) < MOST_CHANNELS for c in channels):
-        raise InputError(f"channels is {given!r}; expected a list of whole numbers from 0 to {MOST_CHANNELS - 1}.")
-    if len(channels) != mic_count or len(set(channels)) != mic_count:
-        raise InputError(
-            f"channels is {given!r}; expected a different channel for each of the {mic_count} microphones."
-        )
-    return tuple(int(channel) for channel in given if channel is not None)
+        raise InputError(f"{name} is {given!r}; expected a list of whole numbers from 0 to {MOST_CHANNELS - 1}.")
+    return tuple(int(channel) for channel in given)

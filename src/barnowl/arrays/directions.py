@@ -16,6 +16,7 @@ from barnowl.errors import InputError
 Floats = NDArray[np.float64]
 
 _QUATERNION_SLACK = 0.1  # in its squared length: rounding passes, and angles in place of a quaternion do not
+_MATRIX_SLACK = 0.02  # entries with two decimals pass
 
 
 def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Floats:
@@ -23,6 +24,12 @@ def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Floa
     azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
     flat = np.cos(elevation)
     return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1)
+
+
+def spiral(count: int) -> Floats:
+    """(count, 3) unit vectors spread evenly over the sphere, each a golden angle round from the one below."""
+    turn = np.arange(count)
+    return unit_vectors(turn * 137.50776405, np.degrees(np.arcsin((2 * turn + 1) / count - 1)))
 
 
 def angles_deg(vectors: Floats) -> Floats:
@@ -59,3 +66,44 @@ def rotation_of(quaternion: ArrayLike) -> Floats:
         raise InputError(f"The orientation is {quaternion!r}; expected a quaternion (x, y, z, w) of length 1.")
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     return np.asarray(np.eye(3) + 2 / squared * (w * cross + cross @ cross))
+
+
+def mounting_rotation(yaw_deg: float | None, rotation: ArrayLike | None) -> Floats:
+    """The (3, 3) matrix of a user's yaw, or of a rotation given as a matrix or a quaternion (x, y, z, w)."""
+    if (yaw_deg is None) == (rotation is None):
+        raise InputError("A mounting is either yaw_deg or a full rotation. Give one of them.")
+    if rotation is None:
+        yaw = finite_numbers("yaw_deg", yaw_deg)
+        if yaw.shape != ():
+            raise InputError(f"yaw_deg is {yaw_deg!r}; expected one angle in degrees.")
+        return np.stack([unit_vectors(yaw), unit_vectors(yaw + 90), [0, 0, 1]], axis=1)
+    given = finite_numbers("rotation", rotation)
+    if given.shape == (4,):
+        return rotation_of(given.tolist())
+    if given.shape != (3, 3) or np.abs(given.T @ given - np.eye(3)).max() > _MATRIX_SLACK or np.linalg.det(given) < 0:
+        raise InputError(
+            f"rotation is {given.tolist()}; expected a quaternion (x, y, z, w), or a 3 × 3 matrix that only turns: "
+            "its columns are the array's x, y and z axes as the robot sees them."
+        )
+    left, _, right = np.linalg.svd(given)
+    return np.asarray(left @ right)
+
+
+def finite_numbers(name: str, given: ArrayLike | None) -> Floats:
+    """A user's number, or nested lists of them."""
+    try:
+        values = np.array(given)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length; expected [x, y, z] in each.") from None
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise InputError(f"{name} must hold only finite numbers, but is {np.array2string(values, threshold=12)}.")
+    return values.astype(np.float64)
+
+
+def checked_direction(name: str, given: ArrayLike) -> Floats:
+    """The unit vector along a user's [x, y, z]."""
+    vector = finite_numbers(name, given)
+    if vector.shape != (3,) or not vector.any():
+        raise InputError(f"{name} is {given!r}; expected a direction [x, y, z] that is not zero.")
+    vector /= np.abs(vector).max()
+    return np.asarray(vector / np.linalg.norm(vector))

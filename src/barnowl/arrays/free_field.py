@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from barnowl.arrays.directions import Floats
+from barnowl.arrays.directions import Floats, checked_direction, finite_numbers
 from barnowl.arrays.symmetry import Symmetry
 from barnowl.errors import InputError
 
@@ -27,16 +27,13 @@ class FreeField:
     @staticmethod
     def checked(positions_m: ArrayLike, speed_of_sound_m_s: float, front: ArrayLike | None) -> FreeField:
         """Build from a user's values, naming what is wrong with them."""
-        speed = _numbers("speed_of_sound_m_s", speed_of_sound_m_s)
+        speed = finite_numbers("speed_of_sound_m_s", speed_of_sound_m_s)
         if speed.shape != () or not _SPEED_RANGE_M_S[0] <= speed <= _SPEED_RANGE_M_S[1]:
             raise InputError(
                 f"speed_of_sound_m_s is {speed_of_sound_m_s!r}; expected metres per second, from "
                 f"{_SPEED_RANGE_M_S[0]:g} to {_SPEED_RANGE_M_S[1]:g} (343 in air)."
             )
-        side = None if front is None else _numbers("front", front)
-        if side is not None and (side.shape != (3,) or not side.any()):
-            raise InputError(f"front is {front!r}; expected a direction [x, y, z] that is not zero.")
-        unit_side = None if side is None else side / np.linalg.norm(side)
+        unit_side = None if front is None else checked_direction("front", front)
         response = FreeField(_checked_positions(positions_m), float(speed), unit_side)
         if unit_side is not None and not response.symmetry.picks_side(unit_side):
             shape = "line" if response.symmetry.ambiguity == "cone" else "plane"
@@ -79,23 +76,21 @@ class FreeField:
     def select(self, mics: list[int]) -> FreeField:
         return replace(self, positions_m=self.positions_m[mics])
 
+    def turned(self, rotation: Floats) -> FreeField:
+        """Sources stay on the same side of the board, though the default front would now be another."""
+        positions_m, side = self.positions_m @ rotation.T, rotation @ self.symmetry.front
+        positions_m.flags.writeable = False
+        turned = replace(self, positions_m=positions_m, front=None if self.front is None else rotation @ self.front)
+        keeps_side = turned.symmetry.ambiguity == "none" or np.allclose(turned.symmetry.front, side)
+        return turned if keeps_side else replace(turned, front=side)
+
 
 def _distances_m(positions_m: Floats) -> Floats:
     return np.asarray(np.linalg.norm(positions_m[:, None] - positions_m, axis=-1))
 
 
-def _numbers(name: str, given: ArrayLike) -> Floats:
-    try:
-        values = np.array(given)
-    except ValueError:
-        raise InputError(f"The rows of {name} differ in length; expected [x, y, z] for each microphone.") from None
-    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-        raise InputError(f"{name} must hold only finite numbers, but is {np.array2string(values, threshold=12)}.")
-    return values.astype(np.float64)
-
-
 def _checked_positions(given: ArrayLike) -> Floats:
-    positions_m = _numbers("positions_m", given)
+    positions_m = finite_numbers("positions_m", given)
     if positions_m.ndim != 2 or positions_m.shape[1] != 3:
         hint = "Give [x, y, z] for each microphone, with z = 0 for a flat array."
         if positions_m.ndim == 2 and len(positions_m) == 3:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from barnowl.arrays.array import Array
-from barnowl.arrays.directions import Floats, far_places, unit_vectors
+from barnowl.arrays.directions import Floats, far_places, spiral
 
 # Neighbours differ by this root-mean-square phase at the top frequency. A main lobe then spans enough of them for a
 # parabola to find its top within a twentieth of a step.
@@ -112,8 +112,7 @@ def _lattice(array: Array, step: float) -> Floats:
     if array.ambiguity == "cone":
         along = np.linspace(-1, 1, int(np.ceil(2 / step)) + 1)[:, None]
         return np.asarray(along * symmetry.axis + np.sqrt(1 - along**2) * symmetry.front)
-    turn = np.arange(min(int(_POINTS_PER_CELL * 4 * np.pi / step**2), 500_000))
-    dense = symmetry.fold(unit_vectors(turn * 137.50776405, np.degrees(np.arcsin((2 * turn + 1) / len(turn) - 1))))
+    dense = symmetry.fold(spiral(min(int(_POINTS_PER_CELL * 4 * np.pi / step**2), 500_000)))
     scaled = symmetry.spots(dense) / step
     cubes = scaled.round()
     offsets = ((scaled - cubes) ** 2).sum(1)

@@ -16,6 +16,7 @@ _FLAT_M = 0.0005
 _LEAST_SINE = 0.02  # `front` picks no side when it is within about a degree of the plane or line
 _ALONG_AXIS_SINE = 0.17  # a line or plane within 10° of an axis takes the default front of one along it
 _UNSEEN_WIDTH = 1e-4  # stands in for no width, so that one formula serves lines, planes and solids
+_CONE_STEP_DEG = 2
 _SHIFTS = np.geomspace(1e-14, 10, 200)
 
 _X, _Y, _Z = np.eye(3)
@@ -67,6 +68,17 @@ class Symmetry:
         if self.ambiguity == "cone":
             return self._round_axis(np.arccos((vectors @ self.axis).clip(-1, 1)))
         return vectors
+
+    def alike(self, vectors: Floats) -> Floats:
+        """(n, alike, 3) the directions that sound like each unit vector (n, 3): its `fold`, then ever further ones."""
+        folded = self.fold(vectors)[:, None]
+        if self.ambiguity == "none":
+            return folded
+        out = (folded @ self.front)[..., None]
+        if self.ambiguity == "mirror":
+            return np.concatenate([folded, folded - 2 * out * self.front], axis=1)
+        turns = np.radians(np.outer(np.arange(0, 181, _CONE_STEP_DEG), [1, -1])).reshape(-1, 1)
+        return folded + out * ((np.cos(turns) - 1) * self.front + np.sin(turns) * np.cross(self.axis, self.front))
 
     def spots(self, vectors: Floats) -> Floats:
         """Directions (n, 3) as the array sees them: along each of its axes, shrunk by its width there.

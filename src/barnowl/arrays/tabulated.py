@@ -64,5 +64,8 @@ class Tabulated:
     def select(self, mics: list[int]) -> Tabulated:
         return replace(self, transfer=self.transfer[:, mics])
 
+    def turned(self, rotation: Floats) -> Tabulated:
+        return replace(self, directions=self.directions @ rotation.T)
+
     def _nearest(self, places: Floats) -> NDArray[np.intp]:
         return np.asarray(angle_between_deg(places, self.directions).argmin(1))

@@ -7,9 +7,11 @@ import tomllib
 from pathlib import Path
 
 from barnowl.arrays.array import Array
+from barnowl.arrays.free_field import FreeField
 from barnowl.errors import InputError
 from barnowl.io.documents import NUMBER, NUMBERS, TEXT, WHOLE, check_format, read_document, required
 from barnowl.io.problems import PathLike, naming
+from barnowl.io.toml_writing import toml_text
 
 FORMAT = 1
 POSITIONS = NUMBERS.listed("one [x, y, z] of finite numbers per microphone, in metres: [[0.03, 0, 0], [-0.03, 0, 0]]")
@@ -31,3 +33,10 @@ def load_array(path: PathLike) -> Array:
                 raise InputError(f"Unknown key {key!r}.{guess} An array file has: {', '.join(_KEYS)}.")
         given = {key: required(document, key, kind) for key, kind in _OPTIONAL_KEYS.items() if key in document}
         return Array.from_positions(required(document, "positions_m", POSITIONS), **{"name": path.stem, **given})
+
+
+def array_toml(array: Array) -> str:
+    """The text of a TOML file that gives this array back. It must be one of positions."""
+    if not isinstance(array.response, FreeField):
+        raise InputError(f"The array {array.name!r} is known by its transfer functions, which TOML cannot hold.")
+    return toml_text(array, array.response)
