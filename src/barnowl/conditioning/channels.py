@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 # Microphones of one array differ by a few decibels, or by 20 behind a head. One that is this far below the
 # loudest ones carries only its converter's noise.
 _DEAD_DB = -35.0
+# One that is this far above all the others is at fault itself, if those hear a sound in common.
+_HOT_DB, _LEAST_CORRELATION = 30.0, 0.3
 
 
 def working_mics(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> tuple[list[int], list[str]]:
@@ -17,12 +19,15 @@ def working_mics(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> t
     """
     if not levels.any():
         return [], []
-    least = np.quantile(levels[levels > 0], 0.75, method="higher")
+    hot = _hot_mic(signals, levels)
+    least = np.quantile(levels[(levels > 0) & (np.arange(len(levels)) != hot)], 0.75, method="higher")
     working: list[int] = []
     warnings = []
     for mic, level in enumerate(levels):
         twins = [other for other in working if levels[other] == level and np.array_equal(signals[other], signals[mic])]
-        if level < least * 10 ** (_DEAD_DB / 20):
+        if mic == hot:
+            warnings.append(f"Microphone {mic} is far louder than all the others and was left out.")
+        elif level < least * 10 ** (_DEAD_DB / 20):
             warnings.append(f"Microphone {mic} is dead (silent or nearly so) and was left out.")
         elif twins:
             warnings.append(f"Microphone {mic} is an exact duplicate of microphone {twins[0]} and was left out.")
@@ -31,3 +36,17 @@ def working_mics(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> t
     if len(working) == 1:
         warnings.append("Only one microphone carries a signal of its own, and finding a source takes two.")
     return working, warnings
+
+
+def on_every_mic(outputs: NDArray[np.float32], mics: list[int], mic_count: int) -> NDArray[np.float32]:
+    """(sample, mic) from the (sample, output) of the working microphones. The others are silent."""
+    everywhere = np.zeros((len(outputs), mic_count), np.float32)
+    everywhere[:, mics] = outputs
+    return everywhere
+
+
+def _hot_mic(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> int | None:
+    loudest, *others = (int(mic) for mic in np.argsort(-levels) if levels[mic] > 0)
+    if len(others) < 2 or levels[loudest] < levels[others[0]] * 10 ** (_HOT_DB / 20):
+        return None
+    return loudest if np.abs(np.triu(np.corrcoef(signals[others]), 1)).max() > _LEAST_CORRELATION else None
