@@ -154,13 +154,13 @@ def test_an_array_keeps_its_own_read_only_positions():
     assert not array.positions_m.flags.writeable
 
 
-def test_a_table_interpolates_over_frequency_and_takes_the_nearest_direction():
+def test_a_table_interpolates_over_frequency_and_direction():
     array = Array.from_positions(ring(4))
     table = tabulated(array, unit_vectors(np.arange(0, 360, 10)))
-    found, expected = steering(table, unit_vectors([33, -178])), steering(array, unit_vectors([30, 180]))
+    found, expected = steering(table, unit_vectors([33, -178])), steering(array, unit_vectors([33, -178]))
     np.testing.assert_allclose(found, expected, atol=1e-3)
     np.testing.assert_allclose(table.response.gaps_s, array.response.gaps_s, rtol=0.01, atol=1e-9)
-    np.testing.assert_allclose(angles_deg(table.horizon(5.0).places)[:, 0] % 360, np.arange(0, 360, 10), atol=1e-6)
+    np.testing.assert_allclose(angles_deg(table.horizon(5.0).places)[:, 0] % 360, np.arange(0, 360, 5), atol=1e-6)
     assert (table.positions_m, table.select([0, 2]).mic_count) == (None, 2)
 
 

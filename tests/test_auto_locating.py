@@ -161,7 +161,8 @@ def test_a_tabulated_array_serves_as_its_positions_do(step_deg, elevations_deg):
     transfer = np.exp(2j * np.pi * (directions @ ball(5).T / 343)[..., None] * frequencies_hz).astype(np.complex64)
     rendering = render(ball(5), [31, -119], duration_s=2)
     scene = replace(rendering, array=barnowl.Array(Tabulated(directions, frequencies_hz, transfer))).separate()
-    assert_directions(scene, [(31, 0), (-119, 0)], 4)
+    assert_azimuths(scene, [31, -119], 1)
+    assert_directions(scene, [(31, 0), (-119, 0)], 4 if len(elevations_deg) > 1 else 10)  # one ring is a flat array
     for source in scene.sources:
         assert si_sdr_db(source.audio, rendering.image_of(source)[:, 0]) > 15
 

@@ -153,6 +153,12 @@ class Array:
         return self.mic_count if self.channels is None else max(self.channels) + 1
 
     @property
+    def stream_channel_count(self) -> int:
+        """The channels that its board delivers, as far as is known: with the loopbacks, and any that it leaves out."""
+        known = self.device.channel_count if self.device else None
+        return max(known or 0, self.channel_count, *(channel + 1 for channel in self.playback_channels))
+
+    @property
     def ambiguity(self) -> Ambiguity:
         return self.response.symmetry.ambiguity
 
@@ -164,6 +170,11 @@ class Array:
     @property
     def speed_of_sound_m_s(self) -> float | None:
         return self.response.speed_of_sound_m_s if isinstance(self.response, FreeField) else None
+
+    @property
+    def top_hz(self) -> float:
+        """The highest frequency whose steering vectors are known well enough to find directions by."""
+        return float(getattr(self.response, "top_hz", np.inf))
 
     def fold(self, vectors: ArrayLike) -> Floats:
         """The direction that results would report for a source at each unit vector (n, 3)."""

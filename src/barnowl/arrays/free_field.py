@@ -33,15 +33,7 @@ class FreeField:
                 f"speed_of_sound_m_s is {speed_of_sound_m_s!r}; expected metres per second, from "
                 f"{_SPEED_RANGE_M_S[0]:g} to {_SPEED_RANGE_M_S[1]:g} (343 in air)."
             )
-        unit_side = None if front is None else checked_direction("front", front)
-        response = FreeField(_checked_positions(positions_m), float(speed), unit_side)
-        if unit_side is not None and not response.symmetry.picks_side(unit_side):
-            shape = "line" if response.symmetry.ambiguity == "cone" else "plane"
-            raise InputError(
-                f"front {unit_side.round(3).tolist()} lies in the {shape} of the microphones. It says on which side "
-                f"of that {shape} sources are reported, so it must point out of it; or leave it out."
-            )
-        return response
+        return FreeField(_checked_positions(positions_m), float(speed), None).facing(front)
 
     @property
     def mic_count(self) -> int:
@@ -76,6 +68,13 @@ class FreeField:
     def select(self, mics: list[int]) -> FreeField:
         return replace(self, positions_m=self.positions_m[mics])
 
+    def facing(self, front: ArrayLike | None) -> FreeField:
+        """With sources reported on the side that a user gives; None for the default."""
+        response = replace(self, front=None if front is None else checked_direction("front", front))
+        if response.front is not None:
+            response.symmetry.check_front(response.front)
+        return response
+
     def turned(self, rotation: Floats) -> FreeField:
         """Sources stay on the same side of the board, though the default front would now be another."""
         positions_m, side = self.positions_m @ rotation.T, rotation @ self.symmetry.front
@@ -83,6 +82,11 @@ class FreeField:
         turned = replace(self, positions_m=positions_m, front=None if self.front is None else rotation @ self.front)
         keeps_side = turned.symmetry.ambiguity == "none" or np.allclose(turned.symmetry.front, side)
         return turned if keeps_side else replace(turned, front=side)
+
+
+def check_mic_count(count: int) -> None:
+    if not LEAST_MICS <= count <= MOST_MICS:
+        raise InputError(f"The array has {count} microphones; expected {LEAST_MICS} to {MOST_MICS}.")
 
 
 def _distances_m(positions_m: Floats) -> Floats:
@@ -96,9 +100,8 @@ def _checked_positions(given: ArrayLike) -> Floats:
         if positions_m.ndim == 2 and len(positions_m) == 3:
             hint = "If it is (3, mic), it is transposed: pass positions_m.T. " + hint
         raise InputError(f"positions_m has shape {positions_m.shape}; expected (mic, 3). {hint}")
-    if not LEAST_MICS <= len(positions_m) <= MOST_MICS:
-        raise InputError(f"The array has {len(positions_m)} microphones; expected {LEAST_MICS} to {MOST_MICS}.")
-    distances_m = _distances_m(positions_m)
+    check_mic_count(len(positions_m))
+    distances_m = _distances_m(positions_m.clip(-1e100, 1e100))
     if distances_m.max() > _WIDEST_M:
         raise InputError(
             f"The array is {distances_m.max():g} m across; expected at most {_WIDEST_M:g} m. "

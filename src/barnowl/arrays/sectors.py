@@ -17,6 +17,7 @@ from barnowl.errors import InputError
 _SLACK = np.radians(3.0)
 _SAMPLE_COUNT = 20_000  # directions 1.4° apart stand for the sectors
 LEAST_WIDTH_DEG = 3.0  # so that some of those fall in every sector
+MOST_SECTORS, MOST_CONES = 256, 64  # each cone is tried on every one of those directions
 _ROUNDING = 1e-9
 
 Range = tuple[float, float]
@@ -27,6 +28,10 @@ class Cone(NamedTuple):
 
     direction: tuple[float, ...]
     within_deg: float
+
+    @staticmethod
+    def about(unit_vector: Floats, within_deg: float) -> Cone:
+        return Cone(tuple(unit_vector.tolist()), within_deg)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Sector:
             start = (self.azimuth_deg[0] + float(np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0]))) + 180) % 360
             turned = (start - 180, start - 180 + self.width_deg)
             parts = [replace(self, azimuth_deg=turned) if self.width_deg < 360 else self]
-        return [replace(p, cones=tuple(_cone(rotation @ axis, angle) for axis, angle in p.cones)) for p in parts]
+        return [replace(p, cones=tuple(Cone.about(rotation @ axis, angle) for axis, angle in p.cones)) for p in parts]
 
     def _as_cones(self) -> list[Sector]:
         """Elevations lie in a cone round each pole, and half a turn of azimuths or less in two half-spaces."""
@@ -84,7 +89,7 @@ class Sector:
             return [Sector(cones=cones)]
         edges = self.azimuth_deg[0] + np.linspace(0, self.width_deg, 2 + (self.width_deg > 180))
         sides = zip(unit_vectors(edges[:-1] + 90), unit_vectors(edges[1:] - 90), strict=True)
-        return [Sector(cones=(*cones, _cone(left, 90), _cone(right, 90))) for left, right in sides]
+        return [Sector(cones=(*cones, Cone.about(left, 90), Cone.about(right, 90))) for left, right in sides]
 
 
 class Coverage:
@@ -93,6 +98,10 @@ class Coverage:
     def __init__(self, sectors: tuple[Sector, ...], symmetry: Symmetry) -> None:
         from scipy.spatial import KDTree  # slow to import, and most arrays have no sectors
 
+        if len(sectors) > MOST_SECTORS or any(len(sector.cones) > MOST_CONES for sector in sectors):
+            raise InputError(
+                f"There are too many sectors; expected at most {MOST_SECTORS}, of {MOST_CONES} cones each."
+            )
         self._sectors, self._symmetry, dense = sectors, symmetry, spiral(_SAMPLE_COUNT)
         inside = dense[self._holds(dense)]
         if not len(inside):
@@ -113,7 +122,3 @@ class Coverage:
 
     def _holds(self, vectors: Floats) -> NDArray[np.bool_]:
         return np.asarray(np.any([sector.holds(vectors) for sector in self._sectors], axis=0))
-
-
-def _cone(axis: Floats, within_deg: float) -> Cone:
-    return Cone(tuple(axis.tolist()), within_deg)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from barnowl.arrays.directions import Floats, unit_vectors
+from barnowl.errors import InputError
 from barnowl.results import Ambiguity
 
 # An array is flat (or straight) when its microphones stray from a plane (or line) by less than this share of
@@ -61,6 +62,14 @@ class Symmetry:
     def picks_side(self, front: Floats) -> bool:
         return self.ambiguity == "none" or bool(front @ self.front > _LEAST_SINE)
 
+    def check_front(self, front: Floats) -> None:
+        if not self.picks_side(front):
+            shape = "line" if self.ambiguity == "cone" else "plane"
+            raise InputError(
+                f"front {front.round(3).tolist()} lies in the {shape} of the microphones. It says on which side "
+                f"of that {shape} sources are reported, so it must point out of it; or leave it out."
+            )
+
     def fold(self, vectors: Floats) -> Floats:
         """The reported direction for each unit vector (n, 3): one that sounds the same, on the side of `front`."""
         if self.ambiguity == "mirror":
@@ -70,15 +79,17 @@ class Symmetry:
         return vectors
 
     def alike(self, vectors: Floats) -> Floats:
-        """(n, alike, 3) the directions that sound like each unit vector (n, 3): its `fold`, then ever further ones."""
+        """(n, alike, 3) the directions that sound like each unit vector (n, 3): its `fold` and that one's mirror
+        image first, then those round a cone that leave their plane further and further."""
         folded = self.fold(vectors)[:, None]
         if self.ambiguity == "none":
             return folded
         out = (folded @ self.front)[..., None]
         if self.ambiguity == "mirror":
             return np.concatenate([folded, folded - 2 * out * self.front], axis=1)
-        turns = np.radians(np.outer(np.arange(0, 181, _CONE_STEP_DEG), [1, -1])).reshape(-1, 1)
-        return folded + out * ((np.cos(turns) - 1) * self.front + np.sin(turns) * np.cross(self.axis, self.front))
+        turns = np.radians(np.add.outer(np.outer(np.arange(0, 91, _CONE_STEP_DEG), [1, -1]), [0, 180])).reshape(-1, 1)
+        round_axis = np.cos(turns) * self.front + np.sin(turns) * np.cross(self.axis, self.front)
+        return np.asarray(folded + out * (round_axis - self.front))
 
     def spots(self, vectors: Floats) -> Floats:
         """Directions (n, 3) as the array sees them: along each of its axes, shrunk by its width there.

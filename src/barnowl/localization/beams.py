@@ -99,7 +99,7 @@ class Beams:
 def _designed(whole: Array, mics: tuple[int, ...], rate: int) -> Beams:
     array = whole.select(list(mics))
     stft, gap_s = Stft.lasting(WINDOW_S, OVERLAP, rate), array.response.gaps_s.max()
-    top_hz = min(float(np.clip(_TOP_CYCLES / gap_s, *_TOP_HZ)), _USABLE_SHARE_OF_RATE * rate)
+    top_hz = min(float(np.clip(_TOP_CYCLES / gap_s, *_TOP_HZ)), _USABLE_SHARE_OF_RATE * rate, array.top_hz)
     while (
         top_hz > _LEAST_TOP_HZ
         and place_count(array, top_hz) * stft.bins_up_to(top_hz) * array.mic_count > _MOST_TABLE_ENTRIES
