@@ -94,7 +94,7 @@ def score(
     ],
     labels: Annotated[Path, typer.Option(metavar="FILE", help="The true directions, as in simulate's truth.json.")],
     array_file: Annotated[
-        Path | None, typer.Option("--array", metavar="FILE", help="The array, if the labels do not describe it.")
+        Path | None, typer.Option("--array", metavar="ARRAY", help="The array, if the labels do not describe it.")
     ] = None,
     tolerance: Annotated[
         float, typer.Option(metavar="DEG", help="The largest error that counts as found.")

@@ -40,8 +40,8 @@ class DeviceCapture(Capture):
             self._stream = self._negotiate(
                 device,
                 [channels] if channels else _channel_counts(device, array),
-                [rate] if rate else _rates(device),
-                [sample_format] if sample_format else list(SAMPLE_BYTES),
+                [rate] if rate else _rates(device, array),
+                [sample_format] if sample_format else _formats(array),
             )
             self._resources.callback(self._stream.close)
             try:
@@ -109,7 +109,9 @@ class DeviceCapture(Capture):
 def _check_enough_channels(device: Device, array: Array, asked: int | None) -> None:
     has = f"The device records {device.channel_count} channel{'s' * (device.channel_count != 1)}"
     if device.channel_count < array.channel_count:
-        if "respeaker" in device.name.casefold() and device.channel_count <= 2:
+        if array.device and array.device.firmware and _is_its_card(device, array):
+            cause = array.device.firmware
+        elif "respeaker" in device.name.casefold() and device.channel_count <= 2:
             cause = "A USB ReSpeaker with mono or stereo firmware hides its microphones: flash the 6-channel firmware."
         elif device.channel_count <= 2:
             cause = (
@@ -123,16 +125,29 @@ def _check_enough_channels(device: Device, array: Array, asked: int | None) -> N
         raise InputError(f"{has}, but {asked} were asked for. Leave the channel count out.")
 
 
+def _is_its_card(device: Device, array: Array) -> bool:
+    """Whether its name allows that, so that no one is told to flash a laptop."""
+    return not (array.device and array.device.card_names) or device.is_card_of(array)
+
+
 def _channel_counts(device: Device, array: Array) -> list[int]:
     """A card's own count comes first where the array picks from it, since a driver may mix to make fewer."""
+    needed = [count for count in (array.stream_channel_count, array.channel_count) if count <= device.channel_count]
     if device.channel_count >= _VIRTUAL_CHANNEL_COUNT or array.channels is None:
-        return list(dict.fromkeys((array.channel_count, device.channel_count)))
-    return list(dict.fromkeys((device.channel_count, array.channel_count)))
+        return list(dict.fromkeys((*needed, device.channel_count)))
+    return list(dict.fromkeys((device.channel_count, *needed)))
 
 
-def _rates(device: Device) -> list[int]:
+def _rates(device: Device, array: Array) -> list[int]:
     lowest, highest = RATE_RANGE_HZ
-    return [rate for rate in dict.fromkeys((_BEST_RATE, device.rate, *_OTHER_RATES)) if lowest <= rate <= highest]
+    rates = ((array.device and array.device.rate) or _BEST_RATE, _BEST_RATE, device.rate, *_OTHER_RATES)
+    return [rate for rate in dict.fromkeys(rates) if lowest <= rate <= highest]
+
+
+def _formats(array: Array) -> list[SampleFormat]:
+    """The board's own first."""
+    own = array.device and array.device.sample_format
+    return sorted(SAMPLE_BYTES, key=lambda sample_format: sample_format != own)
 
 
 def _either(choices: list[Any]) -> str:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from barnowl.errors import InputError
+
+if TYPE_CHECKING:
+    from barnowl.arrays.array import Array
 
 _GET_PORTAUDIO = (
     "On Debian, Ubuntu and Raspberry Pi OS, PortAudio comes from `sudo apt install libportaudio2`; "
@@ -34,6 +37,11 @@ class Device:
     @property
     def full_name(self) -> str:
         return f"{self.name}, {self.host}"
+
+    def is_card_of(self, array: Array) -> bool:
+        """Whether it has one of the names that the array gives its card."""
+        names = array.device.card_names if array.device else ()
+        return any(name.casefold() in self.name.casefold() for name in names)
 
 
 def portaudio() -> Any:
@@ -85,6 +93,26 @@ def find_device(name: str | None) -> Device:
         problem = "There is no default device. Name one." if name is None else f"No device matches {name!r}."
         raise InputError(f"{problem} {_IF_ABSENT} Those that record are: {_listed(devices)}.")
     return found[0]
+
+
+def device_for(array: Array, name: str | None) -> Device:
+    """The device of that name; without one, the card that the array names, and if it names none the default device."""
+    wanted = array.device.card_names if array.device else ()
+    if name is not None or not wanted:
+        return find_device(name)
+    devices = input_devices()
+    found = [device for device in devices if device.is_card_of(array)]
+    if not found:
+        raise InputError(
+            f"No device is named like {' or '.join(map(repr, wanted))}, the card of the array {array.name!r}. "
+            f"{_IF_ABSENT} If it has another name, give --device. Those that record are: {_listed(devices) or 'none'}."
+        )
+    # Each host lists the card again, and some of them with only two of its channels.
+    best = min(found, key=lambda device: abs(device.channel_count - array.stream_channel_count))
+    twins = [device for device in found if (device.host, device.channel_count) == (best.host, best.channel_count)]
+    if len(twins) > 1:
+        raise InputError(f"{len(twins)} devices may be {array.name!r}: {_listed(twins)}. Choose one with --device.")
+    return best
 
 
 def _listed(devices: list[Device]) -> str:

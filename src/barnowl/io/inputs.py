@@ -10,7 +10,7 @@ from barnowl.conditioning.samples import check_channels, checked_rate
 from barnowl.errors import InputError
 from barnowl.io.blocks import Capture
 from barnowl.io.device_capture import DeviceCapture
-from barnowl.io.devices import find_device
+from barnowl.io.devices import device_for
 from barnowl.io.file_capture import FileCapture
 from barnowl.io.pcm import SAMPLE_BYTES, SampleFormat
 from barnowl.io.pipe_capture import PipeCapture
@@ -33,10 +33,10 @@ def capture(
 
     Args:
         array: Says how many channels are needed.
-        device: A sound card's name, or part of it. The default card is used when there is no `input` either.
+        device: A sound card's name, or part of it. With no `input` either, the array's own or the default one.
         input: An audio file, or "-" for raw samples on standard input.
         rate: Negotiated with a card, and required for standard input.
-        channels: How many to take from a card, or how many standard input has. By default, what the array needs.
+        channels: How many to take from a card, or how many standard input has. By default, as the array says.
         sample_format: Negotiated with a card, and "s16" by default for standard input. "s24" takes three bytes.
         realtime: Treat `input` like a card, which sheds and drops when the reader is slow. A file plays at its speed.
     """
@@ -49,14 +49,19 @@ def capture(
         raise InputError(f"channels is {channels!r}; expected a whole number from 1 to {MOST_CHANNELS}.")
     rate = None if rate is None else checked_rate(rate)
     if input is None:
-        return DeviceCapture(find_device(device), array, rate, channels, sample_format)
+        return DeviceCapture(device_for(array, device), array, rate, channels, sample_format)
     if input != STDIN:
         if rate or channels or sample_format:
             raise InputError(f"{input}: A file states its own rate, channels and sample format. Leave them out.")
         return FileCapture(Path(input), array, is_live=realtime)
     if rate is None:
         raise InputError("Raw samples on standard input do not state their rate. Give --rate (rate= in Python).")
-    channels = channels or array.channel_count
+    if sample_format is None and array.device and array.device.sample_format not in (None, "s16"):
+        raise InputError(
+            f"Raw samples on standard input do not state their format, and the array {array.name!r} delivers "
+            f"{array.device.sample_format}. Give --sample-format (sample_format= in Python)."
+        )
+    channels = channels or array.stream_channel_count
     with naming(PipeCapture.name):
         check_channels(channels, array)
     return PipeCapture(rate, channels, sample_format or "s16", is_live=realtime)

@@ -121,12 +121,12 @@ def _placements(
         heard = array.fold(np.concatenate([unit_vectors(azimuths_deg), taken]))
         spacing_deg = angle_between_deg(heard[: len(azimuths_deg)], heard)
         np.fill_diagonal(spacing_deg, 180)
-        if (spacing_deg >= LEAST_SPACING_DEG).all():
+        if (spacing_deg >= LEAST_SPACING_DEG).all() and array.covers(unit_vectors(azimuths_deg)).all():
             drawn = zip(azimuths_deg.tolist(), distances_m[len(given) :], strict=True)
             return (*given, *(Placement(azimuth_deg, 0.0, distance_m) for azimuth_deg, distance_m in drawn))
     raise InputError(
-        f"{count} sources at random azimuths do not stand {LEAST_SPACING_DEG:g} degrees apart for this array. "
-        "Give their directions, or fewer sources."
+        f"{count} sources at random azimuths do not stand {LEAST_SPACING_DEG:g} degrees apart for this array"
+        f"{' within its sectors' * bool(array.sectors)}. Give their directions, or fewer sources."
     )
 
 

@@ -86,6 +86,6 @@ def mix(
     heard += heard.std() * 10 ** (-snr_db / 20) * rng.standard_normal(heard.shape, dtype=np.float32)
     gain = PEAK / np.abs(heard).max()
     channels = list(array.channels or range(array.mic_count))
-    mixture = np.zeros((len(heard), max(channels) + 1), np.float32)
+    mixture = np.zeros((len(heard), array.stream_channel_count), np.float32)
     mixture[:, channels] = heard * gain
     return mixture, references * gain
