@@ -433,7 +433,7 @@ def test_a_refused_block_changes_nothing():
         with pytest.raises(barnowl.InputError):
             stream.push(block, orientation=(0, 0, 1, 0), gap=700)
     orientations = (0, 0, 0, 0), (0, 0, 1), (0, 0, np.nan, 1), (0, 0, 2, 2), "north", 90, np.eye(4)
-    others = {"gap": -1}, {"gap": 0.5}, {"playback": good}, {"motors": np.ones(3), "gap": 700}, {"shed": "no"}
+    others = {"gap": -1}, {"gap": 0.5}, {"playback": good[1:, 0]}, {"motors": np.ones(3), "gap": 700}, {"shed": "no"}
     for keywords in (*({"orientation": orientation, "gap": 700} for orientation in orientations), *others):
         with pytest.raises(barnowl.InputError):
             stream.push(good, **keywords)

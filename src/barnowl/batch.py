@@ -14,8 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from barnowl.arrays.array import Array, check_array
+from barnowl.arrays.directions import angles_deg, unit_vectors
+from barnowl.conditioning.channels import on_every_mic
+from barnowl.conditioning.own_voice import OwnVoice, audible_playback
 from barnowl.conditioning.recording import Recording, condition, condition_window, noise_signals
-from barnowl.conditioning.samples import Reader
+from barnowl.conditioning.reference import playback_reader
+from barnowl.conditioning.rotation import unrolled
+from barnowl.conditioning.samples import Reader, as_samples, layout_warnings
 from barnowl.conditioning.survey import Survey
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import to_host
@@ -23,8 +28,8 @@ from barnowl.kernels.threads import thread_limit
 from barnowl.methods.choice import find
 from barnowl.methods.finding import Finding, Request, check_request, given_places
 from barnowl.methods.path_watch import PathWatch
-from barnowl.options import Options, Progress
-from barnowl.results import Details, Scene, Segment
+from barnowl.options import MOST_SOURCES, Options, Progress
+from barnowl.results import Details, Scene, Segment, Source, TrackPoint
 from barnowl.tracking.joining import History, joined, joined_toward
 from barnowl.tracking.sightings import Sighting
 from barnowl.tracking.splicing import Splice
@@ -67,6 +72,8 @@ def separate(
     array: Array,
     *,
     noise: ArrayLike | None = None,
+    playback: ArrayLike | None = None,
+    playback_rate: int | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
@@ -77,13 +84,17 @@ def separate(
         rate: Samples per second.
         array: The array that made the recording.
         noise: A sample of the robot's own noise, laid out like `audio` and at the same rate.
+        playback: What the robot's loudspeaker played from the recording's start on, to be cancelled: mono or stereo,
+            of any length. By default, the array's loopback channels.
+        playback_rate: Its rate, if that is another.
         progress: Called with the name of the current step and the share of the work done.
         options: The fields of `barnowl.Options`.
 
     Raises:
         InputError: The audio, the array or an option is unusable.
     """
-    return _in_memory(audio, rate, array, options, _MemoryStore(), noise, progress)
+    played = given_playback(playback, playback_rate, rate)
+    return _in_memory(audio, rate, array, options, _MemoryStore(), noise, played, progress)
 
 
 def locate(
@@ -92,11 +103,20 @@ def locate(
     array: Array,
     *,
     noise: ArrayLike | None = None,
+    playback: ArrayLike | None = None,
+    playback_rate: int | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
     """As `separate`, but faster, and each source's `audio` is None."""
-    return _in_memory(audio, rate, array, options, None, noise, progress)
+    return _in_memory(audio, rate, array, options, None, noise, given_playback(playback, playback_rate, rate), progress)
+
+
+def given_playback(playback: ArrayLike | None, playback_rate: int | None, rate: int) -> Reader | None:
+    """From a user's keywords, for a recording at this rate."""
+    if playback is None and playback_rate is not None:
+        raise InputError("playback_rate is given without samples for playback. Leave it out.")
+    return None if playback is None else playback_reader(playback, rate if playback_rate is None else playback_rate)
 
 
 def _in_memory(
@@ -106,11 +126,12 @@ def _in_memory(
     keywords: dict[str, Any],
     store: Store | None,
     noise: ArrayLike | None,
+    playback: Reader | None,
     progress: Progress | None,
 ) -> Scene:
     options = Options.from_keywords(keywords)
     check_array(array)
-    return analyze(Reader.of(audio, rate, array), array, options, store, noise, progress)
+    return analyze(Reader.of(audio, rate, array), array, options, store, noise, playback, progress)
 
 
 def analyze(
@@ -119,6 +140,7 @@ def analyze(
     options: Options,
     store: Store | None,
     noise: ArrayLike | None,
+    playback: Reader | None,
     progress: Progress | None,
 ) -> Scene:
     """Separate into the store, or without one, locate."""
@@ -132,7 +154,7 @@ def analyze(
             "Cut out the part of interest, or leave `details` out."
         )
     with thread_limit(options.threads):
-        return _Analysis(reader, array, options, store, noise, progress).scene()
+        return _Analysis(reader, array, options, store, noise, playback, progress).scene()
 
 
 @dataclass
@@ -153,21 +175,27 @@ class _Analysis:
         options: Options,
         store: Store | None,
         noise: ArrayLike | None,
+        playback: Reader | None,
         progress: Progress | None,
     ) -> None:
+        reader, warnings = unrolled(reader, array)
+        warnings += layout_warnings(as_samples(reader.read(0, 1)).shape[1], array)
+        playback = audible_playback(reader, array, playback)
         self._reader, self._array, self._options, self._store, self._progress = reader, array, options, store, progress
         self._rate, self._symmetry, self._share_done = reader.rate, array.response.symmetry, 0.0
         self._windows = windows_of(reader.sample_count, array.mic_count, reader.rate)
         self._recordings: Callable[[], Iterable[Recording]]
-        if len(self._windows) == 1:
+        self._own_voice: OwnVoice | None = None
+        if len(self._windows) == 1 and playback is None:
             whole = condition(reader.read(0, reader.sample_count), reader.rate, array, noise)
             self._recordings = lambda: [whole]
-            self._reference_mic, self._warnings = whole.mics[0] if whole.mics else 0, whole.warnings
+            self._reference_mic, self._warnings = whole.mics[0] if whole.mics else 0, warnings + whole.warnings
         else:
             survey = Survey.of(reader, array, lambda share: self._report("Checking", _SURVEY_SHARE * share))
             own_noise = None if noise is None else noise_signals(noise, reader.rate, array, survey.loudest or np.inf)
+            self._own_voice = playback and OwnVoice(reader, playback, array, survey.loudest or 1.0)
             self._recordings = lambda: self._conditioned(survey, own_noise)
-            self._reference_mic, self._warnings = survey.reference_mic, survey.warnings
+            self._reference_mic, self._warnings = survey.reference_mic, warnings + survey.warnings
 
     def scene(self) -> Scene:
         heard, histories = self._histories()
@@ -177,7 +205,7 @@ class _Analysis:
         sources = []
         for source_id, splice in enumerate((splices[k] for k in order), start=1):
             self._report("Joining", 1 - _SPLICING_SHARE * (1 - source_id / (len(order) + 1)))
-            source = splice.source(source_id, heard.energy, self._symmetry)
+            source = _on_covered_side(splice.source(source_id, heard.energy, self._symmetry), self._array)
             audio = self._store.assemble(source_id, splice.audio(), shape, self._rate) if self._store else None
             sources.append(replace(source, audio=audio if audio is None or self._options.all_channels else audio[:, 0]))
         details = heard.details and replace(
@@ -191,25 +219,28 @@ class _Analysis:
             sample_rate=self._rate,
             duration_s=self._reader.sample_count / self._rate,
             reference_mic=self._reference_mic,
-            warnings=self._warnings,
+            warnings=self._warnings + (self._own_voice.warnings if self._own_voice else ()),
+            frame=self._array.frame,
             details=details,
         )
 
     def _histories(self) -> tuple[_Heard, list[History]]:
-        """The sources. `count` holds for the whole recording, so a window may have fewer."""
+        """The sources in the array's sectors. `count` holds for the whole recording, so a window may have fewer."""
         count, window_count = self._options.count, len(self._windows)
         if (given := given_places(self._options, self._array)) is not None:
             heard = self._hear(self._options)
             return heard, [
                 h.without_forced_segments() for h in joined_toward(heard.sightings, given[:, :3], self._symmetry)
             ]
-        heard = self._hear(self._options if window_count == 1 else replace(self._options, count=None))
-        histories = self._joined(heard)
+        is_count_local = window_count == 1 and not self._array.sectors
+        heard = self._hear(self._options if is_count_local else replace(self._options, count=None))
+        histories, outside = self._joined(heard)
         if count is None:
             return heard, [history for history in histories if history.is_credible(window_count)]
-        if len(histories) < count and window_count > 1:
-            heard = self._hear(self._options)
-            return heard, [history.without_forced_segments() for history in self._joined(heard)[:count]]
+        if len(histories) < count and not is_count_local:
+            in_all = count + sum(history.is_credible(window_count) for history in outside)
+            heard = self._hear(replace(self._options, count=min(in_all, MOST_SOURCES)))
+            return heard, [history.without_forced_segments() for history in self._joined(heard)[0][:count]]
         if left_out := sum(history.is_credible(window_count) for history in histories[count:]):
             self._warnings += (
                 f"Sound came from {count + left_out} or more places, and count is {count}, so the rest was left out. "
@@ -217,14 +248,16 @@ class _Analysis:
             )
         return heard, histories[:count]
 
-    def _joined(self, heard: _Heard) -> list[History]:
-        """Those with the most evidence first."""
+    def _joined(self, heard: _Heard) -> tuple[list[History], list[History]]:
+        """Those that are ever within the array's sectors, with the most evidence first, and the others."""
         histories = joined(with_walks(heard.sightings, heard.watch.paths(), self._symmetry), self._symmetry)
-        return sorted(histories, key=lambda history: -history.evidence)
+        inside = [h for h in histories if self._array.covers([s.direction for s, _ in h.sightings]).any()]
+        return sorted(inside, key=lambda history: -history.evidence), [h for h in histories if h not in inside]
 
     def _conditioned(self, survey: Survey, noise: Samples | None) -> Iterator[Recording]:
-        for window in self._windows:
-            signals = self._reader.signals(*window, self._array)
+        as_heard = (self._reader.signals(*window, self._array) for window in self._windows)
+        all_signals = self._own_voice.removed_from(self._windows) if self._own_voice else as_heard
+        for window, signals in zip(self._windows, all_signals, strict=True):
             recording = condition_window(signals, self._rate, self._array, survey.mics(*window))
             yield recording if noise is None else recording.with_noise(noise)
 
@@ -269,16 +302,23 @@ class _Analysis:
         """(sample, output) at the input's level."""
         assert finding.audio is not None
         samples: Samples = to_host(finding.audio[row, ...]).T * np.float32(recording.level)
-        if not self._options.all_channels:
-            return samples[:, :1]
-        everywhere = np.zeros((recording.sample_count, self._array.mic_count), np.float32)
-        everywhere[:, recording.mics] = samples
-        return everywhere
+        if self._options.all_channels:
+            return on_every_mic(samples, recording.mics, self._array.mic_count)
+        return samples[:, :1]
 
     def _report(self, step: str, share_done: float) -> None:
         self._share_done = max(self._share_done, share_done)
         if self._progress:
             self._progress(step, self._share_done)
+
+
+def _on_covered_side(source: Source, array: Array) -> Source:
+    if not array.sectors:
+        return source
+    angles = np.array([(place.azimuth_deg, place.elevation_deg) for place in (source, *source.track)])
+    (azimuth_deg, elevation_deg), *others = angles_deg(array.on_covered_side(unit_vectors(*angles.T))).tolist()
+    track = tuple(TrackPoint(point.time_s, *other) for point, other in zip(source.track, others, strict=True))
+    return replace(source, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg, track=track)
 
 
 def _masks_of(histories: list[History], details: Details) -> Samples:

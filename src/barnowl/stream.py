@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats, angles_of, rotation_of
-from barnowl.conditioning.channel_watch import ChannelWatch
+from barnowl.conditioning.channels import on_every_mic
+from barnowl.conditioning.intake import Conditioned, Intake
+from barnowl.conditioning.playback import rehearse_cancelling
 from barnowl.conditioning.recording import noise_signals
-from barnowl.conditioning.samples import checked_rate, microphone_signals
+from barnowl.conditioning.samples import checked_rate
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
+from barnowl.methods.admission import Admission
 from barnowl.methods.choice import follower_for
 from barnowl.methods.finding import check_request
 from barnowl.methods.following import Followed, Hop, Setting, Signals
@@ -26,6 +31,15 @@ from barnowl.results import Event, TrackedSource, Update
 from barnowl.tracking.events import events_between
 
 _LARGEST_SAMPLE = 1e13  # the default method works at the input's level, and its powers must fit float32
+
+
+class _Marks(NamedTuple):
+    """What the pushes that filled a hop said of it."""
+
+    rotation: Floats | None = None
+    motors: bool = False
+    shed: bool = False
+    is_broken: bool = False
 
 
 class Stream:
@@ -54,15 +68,15 @@ class Stream:
         own_noise = None if noise is None else noise_signals(noise, self.rate, array)
         if own_noise is not None:
             self._check_level(own_noise)
-        self._setting = Setting(
-            array=array, rate=self.rate, options=self.options, with_audio=bool(audio), noise=own_noise
-        )
+        unlimited = replace(self.options, count=None) if array.sectors else self.options
+        self._setting = Setting(array=array, rate=self.rate, options=unlimited, with_audio=bool(audio), noise=own_noise)
         self._follower = follower_for(self._setting)
-        self._watch, self._ambiguity = ChannelWatch(array.mic_count, self.rate), array.ambiguity
-        self._pending = np.zeros((array.mic_count, self._follower.hop), np.float32)
-        self._filled = self._hop_count = 0
-        self._rotation: Floats | None = None
-        self._motors = self._shed = self._is_broken = False
+        self._admission = Admission(array, self.options, self.hop_s) if array.sectors else None
+        self._intake = Intake[_Marks](array, self.rate)
+        self._pending = np.zeros((self._intake.row_count, self._follower.hop), np.float32)
+        self._filled = self._hop_count = self._followed_count = 0
+        self._marks, self._frame = _Marks(), array.frame
+        self._mics, self._ambiguity = list(range(array.mic_count)), array.ambiguity
         self._sources: tuple[TrackedSource, ...] = ()
         self._warnings: list[str] = []
         self._end: int | None = None
@@ -81,13 +95,14 @@ class Stream:
         """Compile or load every kernel now, so that no `push` has to. The stream itself is left as it was."""
         with thread_limit(self.options.threads):
             rehearse(follower_for(self._setting), self._setting)
+            rehearse_cancelling()
 
     def push(
         self,
         block: ArrayLike,
         orientation: ArrayLike | None = None,
         motors: bool = False,
-        playback: None = None,
+        playback: ArrayLike | None = None,
         *,
         gap: int = 0,
         shed: bool = False,
@@ -99,29 +114,25 @@ class Stream:
             orientation: The quaternion (x, y, z, w) that turns the robot's frame into the world's, at the block's end.
                 It holds until the next one, and from the first on, directions are in the world's frame.
             motors: The robot's motors run, so no track is born.
-            playback: Must be None: the robot's own voice is not cancelled.
+            playback: What the robot's loudspeaker was given during the block, mono or stereo, at the same rate. It is
+                cancelled. None is silence or, until a playback has been given, the array's loopback channels.
             gap: How many samples were lost just before this block. They count as silence, so the clock stays right.
             shed: The machine is behind: skip the search for new sources and the learning of filters.
         """
         self._check_open()
-        if playback is not None:
-            raise InputError("barnowl cannot cancel playback. Leave it out, or cancel it before pushing the block.")
         if not isinstance(gap, Integral) or gap < 0:
             raise InputError(f"gap is {gap!r}; expected the number of samples lost, 0 or more.")
         for name, flag in (("motors", motors), ("shed", shed)):
             if hasattr(flag, "__len__") or flag not in (True, False):
                 raise InputError(f"{name} is {flag!r}; expected True or False, for the whole block.")
-        signals = microphone_signals(block, self.rate, self.array, start_sample=self.sample_count + gap)
-        self._check_level(signals)
-        rotation = self._rotation if orientation is None else rotation_of(orientation)
+        rows = self._intake.rows(block, playback, self.sample_count + gap)
+        self._check_level(rows)
+        rotation = self._marks.rotation if orientation is None else rotation_of(orientation)
+        self._intake.accept(block, has_playback=playback is not None)
         with thread_limit(self.options.threads):
-            updates = (
-                self._take(np.broadcast_to(np.float32(0), (len(signals), gap)), shed=True, is_broken=True)
-                if gap
-                else []
-            )
-            self._rotation = rotation
-            return updates + self._take(signals, motors=bool(motors), shed=bool(shed))
+            updates = self._take(self._silence(gap), shed=True, is_broken=True) if gap else []
+            self._marks = self._marks._replace(rotation=rotation)
+            return updates + self._take(rows, motors=bool(motors), shed=bool(shed))
 
     def flush(self) -> list[Update]:
         """End the stream, and return the updates that hold its last audio. In the very last, every source leaves."""
@@ -129,8 +140,11 @@ class Stream:
         self._end, hop = self.sample_count, self._follower.hop
         missing = self._follower.delay + -(self._end + self._follower.delay) % hop
         with thread_limit(self.options.threads):
-            updates = self._take(np.zeros((self.array.mic_count, missing), np.float32), is_broken=True)
+            updates = self._take(self._silence(missing), is_broken=True) + self._follow(self._intake.flush())
         return [*updates, self._update([], self._end)] if self._sources else updates
+
+    def _silence(self, sample_count: int) -> Signals:
+        return np.broadcast_to(np.float32(0), (self._intake.row_count, sample_count))
 
     def _check_open(self) -> None:
         if self._end is not None:
@@ -140,30 +154,38 @@ class Stream:
         if self.options.method == "auto" and (peak := np.abs(signals).max(initial=0)) > _LARGEST_SAMPLE:
             raise InputError(f"The audio reaches {peak:.3g}; expected at most {_LARGEST_SAMPLE:g}. Scale it to ±1.")
 
-    def _take(self, signals: Any, *, motors: bool = False, shed: bool = False, is_broken: bool = False) -> list[Update]:
-        updates, hop, taken = [], self._follower.hop, 0
-        while taken < signals.shape[1]:
-            count = min(hop - self._filled, signals.shape[1] - taken)
-            self._pending[:, self._filled : self._filled + count] = signals[:, taken : taken + count]
+    def _take(
+        self, rows: Signals, *, motors: bool = False, shed: bool = False, is_broken: bool = False
+    ) -> list[Update]:
+        updates, hop, taken = list[Update](), self._follower.hop, 0
+        while taken < rows.shape[1]:
+            count, marks = min(hop - self._filled, rows.shape[1] - taken), self._marks
+            self._pending[:, self._filled : self._filled + count] = rows[:, taken : taken + count]
             self._filled, taken = self._filled + count, taken + count
-            self._motors, self._shed = self._motors or motors, self._shed or shed
-            self._is_broken = self._is_broken or is_broken
+            marks = _Marks(marks.rotation, marks.motors or motors, marks.shed or shed, marks.is_broken or is_broken)
+            self._marks = marks
             if self._filled == hop:
-                followed, reached = self._follow(), self._hop_count * hop - self._follower.delay
-                if reached > 0:
-                    updates.append(self._update(followed, reached))
+                whole, self._pending = self._pending, np.empty_like(self._pending)
+                self._filled, self._hop_count, self._marks = 0, self._hop_count + 1, _Marks(marks.rotation)
+                updates += self._follow(self._intake.take(whole, marks, is_broken=marks.is_broken))
         return updates
 
-    def _follow(self) -> list[Followed]:
-        signals, self._pending = self._pending, np.empty_like(self._pending)
-        mics = self._watch.mics
-        self._warnings += self._watch.see(signals)
-        if self._watch.mics != mics:
-            self._ambiguity = self.array.select(self._watch.mics).ambiguity
-        hop = Hop(signals, self._watch.mics, self._rotation, self._motors, self._shed, self._is_broken)
-        self._filled, self._hop_count = 0, self._hop_count + 1
-        self._motors = self._shed = self._is_broken = False
-        return self._follower.follow(hop)
+    def _follow(self, hops: Iterable[tuple[Conditioned, _Marks]]) -> list[Update]:
+        updates = []
+        for (signals, mics, warnings, is_unsure), marks in hops:
+            if mics != self._mics:
+                self._mics, self._ambiguity = mics, self.array.select(mics).ambiguity
+            self._warnings += warnings
+            self._frame = self.array.frame if marks.rotation is None else "world"
+            # Where much of the robot's own voice may be left, a hop tells no more than a broken one.
+            motors, is_broken = marks.motors or is_unsure, marks.is_broken or is_unsure
+            followed = self._follower.follow(Hop(signals, mics, marks.rotation, motors, marks.shed, is_broken))
+            if self._admission:
+                followed = self._admission.admitted(followed, marks.rotation)
+            self._followed_count += 1
+            if (reached := self._followed_count * self._follower.hop - self._follower.delay) > 0:
+                updates.append(self._update(followed, reached))
+        return updates
 
     def _update(self, followed: list[Followed], reached: int) -> Update:
         end = reached if self._end is None else min(reached, self._end)
@@ -174,8 +196,8 @@ class Stream:
             time_s=end / self.rate,
             sources=sources,
             events=events,
-            frame="array" if self._rotation is None else "world",
-            reference_mic=self._watch.mics[0],
+            frame=self._frame,
+            reference_mic=self._mics[0],
             warnings=warnings,
         )
 
@@ -183,9 +205,7 @@ class Stream:
         start = reached - (self._follower.hop if track.audio is None else track.audio.shape[1])
         audio = None if track.audio is None else track.audio[:, max(-start, 0) : end - start]
         if audio is not None and self.options.all_channels:
-            everywhere = np.zeros((audio.shape[1], self.array.mic_count), np.float32)
-            everywhere[:, self._watch.mics] = audio.T
-            audio = everywhere
+            audio = on_every_mic(audio.T, self._mics, self.array.mic_count)
         elif audio is not None:
             audio = audio[0]
         azimuth_deg, elevation_deg = angles_of(*track.direction.tolist())

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from barnowl.arrays.array import Array
 from barnowl.conditioning.channels import working_mics
+from barnowl.conditioning.rotation import unrolled
 from barnowl.conditioning.samples import Reader, checked_rate, microphone_signals
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import Tensor
@@ -93,7 +94,7 @@ def levels_of(signals: NDArray[np.float32]) -> NDArray[np.float64]:
 def noise_signals(noise: ArrayLike, rate: int, array: Array, level: float = np.inf) -> NDArray[np.float32]:
     """(mic, sample) of a user's sample of the robot's own noise, for a recording of that level."""
     try:
-        reader = Reader.of(noise, rate, array)
+        reader, _ = unrolled(Reader.of(noise, rate, array), array)
         signals = without_dc(reader.signals(0, min(reader.sample_count, round(LONGEST_NOISE_S * rate)), array))
     except InputError as error:
         raise InputError(f"The noise sample is unusable. {error}") from None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from barnowl.arrays.array import Array
+from barnowl.arrays.array import MOST_CHANNELS, Array
 from barnowl.errors import InputError
 
 RATE_RANGE_HZ = (8_000, 96_000)
@@ -33,7 +33,7 @@ class Reader:
     @staticmethod
     def of(audio: ArrayLike, rate: int, array: Array) -> Reader:
         """For a user's (sample, channel), which is not copied."""
-        rate, samples = checked_rate(rate), _as_samples(audio)
+        rate, samples = checked_rate(rate), as_samples(audio)
         check_shape(len(samples), samples.shape[1], rate, array)
         return Reader(len(samples), rate, lambda start, end: samples[start:end])
 
@@ -68,8 +68,33 @@ def check_shape(sample_count: int, channel_count: int, rate: int, array: Array) 
 
 
 def check_channels(channel_count: int, array: Array) -> None:
+    if channel_count > MOST_CHANNELS:
+        raise InputError(f"The audio has {channel_count} channels; expected at most {MOST_CHANNELS}.")
+    if _holds_only_mics(channel_count, array):
+        return
     if channel_count < array.channel_count or (array.channels is None and channel_count > array.channel_count):
         raise InputError(_channel_mismatch(channel_count, array))
+
+
+def _holds_only_mics(channel_count: int, array: Array) -> bool:
+    """A known board's recordings are often saved without its other channels."""
+    return array.device is not None and channel_count == array.mic_count < array.channel_count
+
+
+def layout_warnings(channel_count: int, array: Array) -> tuple[str, ...]:
+    if not _holds_only_mics(channel_count, array):
+        return ()
+    return (
+        f"The audio has {channel_count} channels, which are taken for the microphones alone: channels "
+        f"{sorted(array.channels or ())} of the board's stream. If they are its first {channel_count}, the directions "
+        "are wrong, and all of the stream must be recorded.",
+    )
+
+
+def loopback_channels(channel_count: int, array: Array) -> list[int]:
+    """The left and the right one, which may be the same; none if the audio lacks them."""
+    present = [channel for channel in array.playback_channels if channel < channel_count]
+    return [present[0], present[-1]] if present and channel_count >= array.channel_count else []
 
 
 def _channel_mismatch(channel_count: int, array: Array) -> str:
@@ -89,18 +114,24 @@ def microphone_signals(
 
     With `start_sample` the audio is a block of something longer, and may have any length.
     """
-    samples = _as_samples(audio)
+    samples = as_samples(audio)
     if start_sample is None:
         check_shape(len(samples), samples.shape[1], rate, array)
     else:
         check_channels(samples.shape[1], array)
     if array.channels is not None:
-        samples = samples[:, array.channels]
+        is_bare = _holds_only_mics(samples.shape[1], array)
+        samples = samples[:, np.argsort(np.argsort(array.channels)) if is_bare else array.channels]
+    return channel_signals(samples, rate, start_sample or 0, "microphone")
+
+
+def channel_signals(samples: NDArray[Any], rate: int, start_sample: int, noun: str) -> NDArray[np.float32]:
+    """A new (channel, sample) array from `as_samples`. An error calls a channel by the noun."""
     if samples.size and not -_LARGEST_SAMPLE < float(samples.min()) <= float(samples.max()) < _LARGEST_SAMPLE:
         sample, mic = np.argwhere(~(np.abs(samples, dtype=np.float64) < _LARGEST_SAMPLE))[0]
         raise InputError(
             f"The audio holds NaN, infinite or absurdly large values: the first is {samples[sample, mic]} at "
-            f"{(sample + (start_sample or 0)) / rate:.3f} s on microphone {mic}. Repair or cut out that part."
+            f"{(sample + start_sample) / rate:.3f} s on {noun} {mic}. Repair or cut out that part."
         )
     signals = np.array(samples.T, np.float32, order="C")
     if samples.dtype.kind != "f":
@@ -109,7 +140,7 @@ def microphone_signals(
     return signals
 
 
-def _as_samples(audio: ArrayLike) -> NDArray[Any]:
+def as_samples(audio: ArrayLike) -> NDArray[Any]:
     try:
         samples = np.asarray(audio)
     except ValueError:

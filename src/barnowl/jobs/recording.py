@@ -45,6 +45,8 @@ def run_on_file(
         if isinstance(noise, str | os.PathLike):
             noise = read_audio(noise, check_header, LONGEST_NOISE_S).at_rate(file.rate)
         try:
-            return analyze(Reader(file.sample_count, file.rate, file.read), array, checked, store, noise, progress)
+            return analyze(
+                Reader(file.sample_count, file.rate, file.read), array, checked, store, noise, None, progress
+            )
         except InputError as error:  # An OSError is the store's, and no fault of the recording.
             raise InputError(f"{path}: {error}") from None

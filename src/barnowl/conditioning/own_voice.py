@@ -1,0 +1,62 @@
+"""A recording of any length without the robot's own voice, read window by window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from barnowl.arrays.array import Array
+from barnowl.conditioning.playback import UNHEARD, Canceller, Signals
+from barnowl.conditioning.reference import Reference, is_audible, playback_signals
+from barnowl.conditioning.samples import Reader, as_samples, loopback_channels
+
+_HINDSIGHT_S = 2.0  # by when the filter has learned a new path
+_HEAD_START_S = 0.048  # of the reference, so that one which was recorded late is on time
+_PIECE_S = 1.0
+
+
+def audible_playback(reader: Reader, array: Array, given: Reader | None) -> Reader | None:
+    """The playback that is given, or else the array's loopback; None if that is silent throughout."""
+    if given is None and (channels := loopback_channels(as_samples(reader.read(0, 1)).shape[1], array)):
+        given = replace(reader, read=lambda start, end: as_samples(reader.read(start, end))[:, channels])
+    if given is None:
+        return None
+    count, rate = given.sample_count, given.rate
+    pieces = (playback_signals(given.read(at, min(at + rate, count)), rate, at) for at in range(0, count, rate))
+    return given if any(map(is_audible, pieces)) else None
+
+
+class OwnVoice:
+    """
+    Args:
+        level: About the recording's. The canceller works at unit level, where its powers fit float32.
+    """
+
+    def __init__(self, reader: Reader, playback: Reader, array: Array, level: float) -> None:
+        self._reader, self._playback, self._array, self._level = reader, playback, array, np.float32(level)
+        self.warnings: tuple[str, ...] = ()
+
+    def removed_from(self, windows: Iterable[tuple[int, int]]) -> Iterator[Signals]:
+        """A new (mic, sample) for each window's start and end, which come in order."""
+        head_start = round(_HEAD_START_S * self._reader.rate)
+        pieces, parts = self._pieces(head_start), list[Signals]()
+        first = reached = -head_start
+        for start, end in windows:
+            while reached < end:
+                parts.append(next(pieces))
+                reached += parts[-1].shape[1]
+            parts, first = [np.concatenate(parts, axis=1)[:, start - first :]], start
+            yield parts[0][:, : end - start] * self._level
+
+    def _pieces(self, head_start: int) -> Iterator[Signals]:
+        reader, mic_count, size = self._reader, self._array.mic_count, round(_PIECE_S * self._reader.rate)
+        canceller, reference = Canceller(mic_count, reader.rate, _HINDSIGHT_S), Reference(self._playback, reader.rate)
+        yield canceller.push(np.zeros((mic_count, head_start), np.float32), reference.next(head_start), is_lost=True)[0]
+        for start in range(0, reader.sample_count, size):
+            signals = reader.signals(start, min(start + size, reader.sample_count), self._array) / self._level
+            clean, _ = canceller.push(signals, reference.next(signals.shape[1]))
+            self.warnings = (UNHEARD,) * (not canceller.is_heard)
+            yield clean
+        yield canceller.flush()[0]
