@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -67,20 +68,21 @@ class Sector:
     def holds(self, vectors: Floats) -> NDArray[np.bool_]:
         """(...,) for unit vectors (..., 3)."""
         inside = np.zeros(vectors.shape[:-1], bool)
-        for part in self._as_cones():
+        for part in self._as_cones:
             axes, angles_deg = zip(*part.cones, strict=True)
             inside |= (vectors @ np.transpose(axes) >= np.cos(np.radians(angles_deg)) - _ROUNDING).all(-1)
         return inside
 
     def turned(self, rotation: Floats) -> list[Sector]:
         """Sectors that together hold these directions, turned by the matrix. Only a yaw leaves ranges as ranges."""
-        parts = self._as_cones()
+        parts = self._as_cones
         if rotation[2, 2] > 1 - _ROUNDING:
             start = (self.azimuth_deg[0] + float(np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0]))) + 180) % 360
             turned = (start - 180, start - 180 + self.width_deg)
             parts = [replace(self, azimuth_deg=turned) if self.width_deg < 360 else self]
         return [replace(p, cones=tuple(Cone.about(rotation @ axis, angle) for axis, angle in p.cones)) for p in parts]
 
+    @cached_property
     def _as_cones(self) -> list[Sector]:
         """Elevations lie in a cone round each pole, and half a turn of azimuths or less in two half-spaces."""
         low, high = self.elevation_deg
@@ -115,6 +117,9 @@ class Coverage:
 
     def on_covered_side(self, vectors: Floats) -> Floats:
         """Of the directions that sound like each, the first that is inside, and else the one nearest to a sector."""
+        folded = self._symmetry.fold(vectors)
+        if self._holds(folded).all():
+            return folded
         alike = self._symmetry.alike(vectors)
         outside = np.where(self._holds(alike), 0, self._directions.query(alike)[0].round(2))
         best = np.where(self.covers(vectors), outside.argmin(1), 0)

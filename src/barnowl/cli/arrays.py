@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -76,7 +77,8 @@ def _show(terminal: Terminal, array: Array) -> None:
 
     positions_m, channels = drawn_positions_m(array), array.channels or range(array.mic_count)
     terminal.say(": ".join(filter(None, (array.name, array.notes.description))), "bold")
-    terminal.say(f"{counted(array.mic_count, 'microphone')} in the {array.frame}'s frame, each shown by its channel.")
+    across_mm = 1000 * max(math.dist(a, b) for a in positions_m for b in positions_m)
+    terminal.say(f"{array.mic_count} microphones, {across_mm:.0f} mm across, by channel in the {array.frame}'s frame.")
     if array.positions_m is None:
         terminal.say("It is known by its responses. These are the positions that its delays suggest.")
     for line in ["", *layout_lines(positions_m, channels), ""]:

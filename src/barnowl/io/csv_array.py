@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from dataclasses import replace
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from barnowl.errors import InputError
 from barnowl.io.documents import MOST_ARRAY_BYTES, read_text, typed_number
 from barnowl.io.problems import naming
 
+MOST_LINES, MOST_LINE_LENGTH = 1000, 2000
+_MOST_TITLE_ROWS = 50
 _DELIMITERS = ";\t,| "  # a comma comes after those that leave it free to be a decimal one
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "inch": 0.0254, "inches": 0.0254} | {
     f"{prefix}met{ending}": size
@@ -26,6 +29,7 @@ _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "inch": 0.0254, "inches": 0.0254} 
 _FILLERS = {"pos", "position", "coord", "coordinate", "axis", "mic", "microphone"}
 _CHANNEL_WORDS = {"channel", "channels", "ch", "chan"}
 _NUMBER_WORDS = {"mic", "microphone", "id", "index", "number", "no", "nr"}
+_TOTALS = {"total", "totals", "sum", "mean", "average"}
 _HEADER_ADVICE = (
     "Put a header above the numbers, such as x,y,z or channel,x_mm,y_mm,z_mm, and one microphone in each row."
 )
@@ -52,16 +56,24 @@ def read_csv_array(path: Path) -> Array:
 
 def _table(text: str) -> tuple[list[str], list[_Row]]:
     """The header and the rows under it, by the first delimiter that gives columns x and y, or else rows of numbers."""
+    lines = [line for line in text.splitlines() if line.strip(_DELIMITERS)]
+    if len(lines) > MOST_LINES or any(len(line) > MOST_LINE_LENGTH for line in lines):
+        raise InputError(
+            f"It has over {MOST_LINES} rows, or one of over {MOST_LINE_LENGTH} characters. {_HEADER_ADVICE}"
+        )
     readings = [_rows(text, delimiter) for delimiter in _DELIMITERS]
     for rows in readings:
-        for number, row in enumerate(rows):
+        for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
             below = [row for row in rows[number + 1 :] if not _is_comment(row)] if _is_header(row) else []
             if below and _number_count(below[0]) >= 2:
-                return row.cells, below
+                is_savetxt = row.cells[0] == "#" and len(row.cells) > max(len(row.cells) for row in below)
+                return row.cells[is_savetxt:], below
+            if len(below) > 1 and not _number_count(below[0]) and _number_count(below[1]) >= 2:  # a row of units
+                names = zip_longest(row.cells, below[0].cells, fillvalue="")
+                return [f"{name} {unit}".strip() if _axis(name) else name for name, unit in names], below[1:]
     for rows in readings:
         rows = [row for row in rows if not _is_comment(row)]
-        while rows and sum(map(bool, rows[0].cells)) == 1 and not _number_count(rows[0]):  # a title
-            rows = rows[1:]
+        rows = list(dropwhile(lambda row: sum(map(bool, row.cells)) == 1 and not _number_count(row), rows))  # titles
         if rows and 2 <= _number_count(rows[0]) >= len(rows[0].cells) - 1:
             return _implied_header(rows), rows
     raise InputError(f"It describes no array: there are no columns x and y with numbers under them. {_HEADER_ADVICE}")
@@ -93,7 +105,8 @@ def _is_header(row: _Row) -> bool:
 
 
 def _is_comment(row: _Row) -> bool:
-    return bool(re.match(r"#(?!\d+$)", row.cells[0]))  # "#1" is a microphone's name
+    """Or a spreadsheet's row of totals. "#1" is a microphone's name, and "#REF!" a cell that went wrong."""
+    return bool(re.match(r"#(?!\d+$|[A-Z/0]+[!?]$|N/A$)", row.cells[0])) or row.cells[0].lower().rstrip(":") in _TOTALS
 
 
 def _number_count(row: _Row) -> int:
@@ -102,9 +115,9 @@ def _number_count(row: _Row) -> int:
 
 def _implied_header(rows: list[_Row]) -> list[str]:
     """x, y and perhaps z in metres, after any column of names. Anything that might be something else is refused."""
-    names = ["name"] * (typed_number(rows[0].cells[0]) is None)
-    first = [typed_number(cell) for cell in rows[0].cells[len(names) :]]
     column = [typed_number(row.cells[0]) for row in rows]
+    names = ["name"] * (set(column) == {None})
+    first = [typed_number(cell) for cell in rows[0].cells[len(names) :]]
     if len(first) > 3:
         raise InputError(f"Line {rows[0].line} has {len(first)} numbers, and no header says which. {_HEADER_ADVICE}")
     if first == list(range(len(first))) or any(column == list(range(n, n + len(rows))) for n in (0, 1)):
@@ -142,8 +155,19 @@ def _positions_m(header: list[str], rows: list[_Row]) -> list[list[float]]:
     if None in units_m and set(units_m) - {None, 1.0}:
         raise InputError(f"The header {header} gives a unit for only some axes. Give one for each.")
     positions = [[_number(row, column, header) for column in columns] for row in rows]
+    if _METRES["mm"] in units_m:
+        _check_no_thousands([(row.line, row.cells[column]) for row in rows for column in columns])
     scaled = np.array(positions) * [unit_m or 1.0 for unit_m in units_m]
     return list(np.pad(scaled, ((0, 0), (0, 3 - len(columns)))).tolist())
+
+
+def _check_no_thousands(cells: list[tuple[int, str]]) -> None:
+    """1,200 mm is either 1.2 or 1200, unless another cell shows that its mark is the decimal one."""
+    for mark in ",.":
+        marked = [(line, cell) for line, cell in cells if mark in cell]
+        if marked and all(re.fullmatch(r"\D?[1-4]\D\d{3}", cell) for _, cell in marked):
+            line, cell = marked[0]
+            raise InputError(f"Line {line} has {cell!r}, whose mark may set off thousands. Write it like 1200, or 1.2.")
 
 
 def _unit_m(name: str) -> float | None:

@@ -74,7 +74,7 @@ def _parse(text: str) -> Any:
         raise ValueError("barnowl does not follow @include. Paste that file's text in its place")
     try:
         return _plain(libconf.loads(text))
-    except libconf.ConfigParseError as error:
+    except (libconf.ConfigParseError, ValueError) as error:
         form = "Comments start with #, numbers take a decimal point, and lists take commas"
         raise ValueError(f"{str(error).replace(' in None', ' at').replace('<unknown>', 'the file')}. {form}") from None
 

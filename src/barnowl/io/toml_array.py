@@ -34,6 +34,7 @@ from barnowl.io.documents import (
 from barnowl.io.pcm import SAMPLE_BYTES
 
 FORMAT = 1
+MOST_DOTS = 500  # in a line; the parser's time and memory grow with the square of a dotted key's length
 POSITIONS = NUMBERS.listed("one [x, y, z] of finite numbers per microphone, in metres: [[0.03, 0, 0], [-0.03, 0, 0]]")
 CHANNELS = WHOLE.listed("a list of whole numbers, one per microphone, counted from 0")
 
@@ -107,10 +108,14 @@ def read_toml_array(path: Path, load_base: Callable[[str], Array]) -> Array:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
+        raise ValueError(f"a line has over {MOST_DOTS} dots, so its keys may be nested too deeply. Break it up")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         form = "Each line is key = value or a # comment; numbers take a decimal point, and lists take commas"
+        if "\xa0" in text:
+            form = "It holds a no-break space, as text pasted from a web page does; type a plain one in its place"
         raise ValueError(f"{error}. {form}") from None
 
 
