@@ -198,6 +198,8 @@ def test_bases_nest_only_so_deep():
         (ring(4), Sector((-150, 150)), (-152, 0), (-152, 0)),
         (ring(4), Sector(elevation_deg=(-90, -20)), (10, 50), (10, -50)),
         (ring(4), Sector(elevation_deg=(5, 90)), (10, 0), (10, 0)),
+        (ring(4), Sector(elevation_deg=(-5, 5)), (10, 28), (10, 28)),
+        (ring(4), Sector(elevation_deg=(-5, 5)), (10, 45), None),
         (ball(6), Sector(elevation_deg=(-90, -20)), (10, 50), None),
         (line(4), Sector((-120, -30)), (60, 0), (-60, 0)),
         (line(4), Sector((-120, -30)), (170, 0), None),
@@ -207,6 +209,12 @@ def test_a_source_is_covered_if_it_sounds_like_one_inside_and_is_put_there(posit
     array, direction = barnowl.Array.from_positions(positions_m).within(sector), unit_vectors(*true_deg)[None]
     assert array.covers(direction).tolist() == [reported_deg is not None]
     np.testing.assert_allclose(angles_deg(array.on_covered_side(direction))[0], reported_deg or true_deg, atol=1e-6)
+
+
+def test_only_a_talker_in_a_files_sector_is_reported():
+    array = loaded('base = "ami"\nyaw_deg = 90\nsectors = [{azimuth_deg = [100, 160]}]')
+    scene = barnowl.locate(render(load_array("ami").positions_m, [30, -100]).audio, 16_000, array)
+    assert (scene.frame, [source.azimuth_deg for source in scene.sources]) == ("robot", [pytest.approx(120, abs=2)])
 
 
 @pytest.mark.parametrize("mounting", [{"yaw_deg": 170}, {"rotation": ROLL_90}])

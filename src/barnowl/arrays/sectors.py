@@ -16,6 +16,8 @@ from barnowl.errors import InputError
 # A source on a sector's edge is found on either side of it. This is about the error of a direction in a room, as a
 # distance between spots: 3° along the array's width, and more where the array is thin, as its errors are.
 _SLACK = np.radians(3.0)
+# Reverberation shortens the delays across a flat array, and so lifts a level talker: by 20° in an ordinary room.
+_UNSHRINKING = (1.0, 1.06, 1.12)
 _SAMPLE_COUNT = 20_000  # directions 1.4° apart stand for the sectors
 LEAST_WIDTH_DEG = 3.0  # so that some of those fall in every sector
 MOST_SECTORS, MOST_CONES = 256, 64  # each cone is tried on every one of those directions
@@ -113,7 +115,9 @@ class Coverage:
         self._directions, self._spots = KDTree(inside), KDTree(symmetry.spots(inside))
 
     def covers(self, vectors: Floats) -> NDArray[np.bool_]:
-        return np.asarray(self._spots.query(self._symmetry.spots(vectors))[0] <= _SLACK)
+        scales = _UNSHRINKING if self._symmetry.ambiguity == "mirror" else (1.0,)
+        spots = np.multiply.outer(scales, self._symmetry.spots(vectors))
+        return np.asarray(self._spots.query(spots)[0].min(0) <= _SLACK)
 
     def on_covered_side(self, vectors: Floats) -> Floats:
         """Of the directions that sound like each, the first that is inside, and else the one nearest to a sector."""
