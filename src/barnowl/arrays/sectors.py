@@ -125,8 +125,9 @@ class Coverage:
         if self._holds(folded).all():
             return folded
         alike = self._symmetry.alike(vectors)
-        outside = np.where(self._holds(alike), 0, self._directions.query(alike)[0].round(2))
-        best = np.where(self.covers(vectors), outside.argmin(1), 0)
+        outside = np.where(self._holds(alike), -1, self._directions.query(alike)[0])
+        is_nearest = outside <= outside.min(1, keepdims=True) + _SLACK  # so that the front wins a tie
+        best = np.where(self.covers(vectors), is_nearest.argmax(1), 0)
         return np.asarray(alike[np.arange(len(alike)), best])
 
     def _holds(self, vectors: Floats) -> NDArray[np.bool_]:
