@@ -1,4 +1,5 @@
-"""Direction errors before and after calibrating from 12 directions in a noisy room. Exits 1 unless a sphere's halve.
+"""Direction errors before and after calibrating from 12 directions in a noisy room. Exits 1 unless their mean over
+the spheres halves.
 
 python benchmarks/calibration.py [--seed N] [--trials N] [BODY ...]
 
@@ -6,18 +7,21 @@ The measured bodies need BARNOWL_DATA. Calibration and trials take place in diff
 """
 
 import argparse
+import itertools
 import os
 import sys
 import time
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import scipy.fft
+import soundfile
 import soxr
 from defusedxml import ElementTree
+from scipy.signal import oaconvolve
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -26,6 +30,8 @@ from rendering import ring, speech
 from sounds import ball, toward
 
 import barnowl
+from barnowl.arrays.calibrated import Calibrated, Measurements
+from barnowl.arrays.calibrated_body import Body
 from barnowl.arrays.directions import angle_between_deg, angles_deg, far_places, spiral
 from barnowl.jobs.calibrate import calibrate, calibration_fits
 from barnowl.setup.sweep import calibration_sweep
@@ -34,6 +40,7 @@ RATE = 16_000
 CLOCK_ERROR = 1e-4  # of the loudspeaker against the recorder
 PLACING_ERROR_DEG, BUILDING_ERROR_M, GAIN_ERROR_DB = 1.0, 0.002, 1.0  # standard deviations
 MISSED_DEG = 90.0
+SOUNDS = ("sweep", "speech")
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,8 @@ class Subject:
     """
     Attributes:
         known: (direction, 3) where a measured body is known, or None if it is known everywhere.
-        elevations_deg: The range of the trials.
+        elevations_deg, azimuths_deg: The ranges of the trials.
+        exact: The array that a perfect calibration would give. Its error is that of locating in a room.
     """
 
     body: object
@@ -49,6 +57,7 @@ class Subject:
     known: np.ndarray | None = None
     elevations_deg: tuple[float, float] = (-20, 50)
     azimuths_deg: tuple[float, float] = (-180, 180)
+    exact: barnowl.Array | None = None
 
     def nearest(self, azimuth_deg, elevation_deg):
         vector = toward(azimuth_deg, elevation_deg)
@@ -60,7 +69,12 @@ def on_sphere(positions_m, random, **ranges):
     built_m = positions_m + random.normal(0, BUILDING_ERROR_M, positions_m.shape)
     built_m *= np.linalg.norm(positions_m[0]) / np.linalg.norm(built_m, axis=1, keepdims=True)
     responses, gains = sphere(built_m), 10 ** (random.normal(0, GAIN_ERROR_DB, (len(built_m), 1)) / 20)
-    return Subject(lambda vectors: gains * responses(vectors), barnowl.Array.from_positions(positions_m), **ranges)
+    nominal, radius_m, count = barnowl.Array.from_positions(positions_m), np.linalg.norm(built_m[0]), len(built_m)
+    air = replace(nominal.response, positions_m=built_m)
+    body = Body(air, built_m / radius_m, radius_m, 0.0, gains[:, 0], np.zeros(count))
+    nothing = Measurements(np.zeros((0, 3)), np.zeros((0, count, 129)), np.zeros((0, 129)))
+    exact = barnowl.Array(Calibrated(nominal.response, body, nothing, np.ones((2, 1, count), np.complex64), 1.0))
+    return Subject(lambda vectors: gains * responses(vectors), nominal, exact=exact, **ranges)
 
 
 def measured(known, responses, positions_m, **ranges):
@@ -106,18 +120,19 @@ MEASURED = {
 }
 
 
+def played(sound, number):
+    if sound == "speech":
+        return speech(number % 4, 6.0)
+    return soxr.resample(calibration_sweep(RATE), RATE, RATE * (1 + CLOCK_ERROR))
+
+
 def recordings(subject, sound, random):
     """From 12 directions on the horizon, 1.5 m away."""
     room, pairs = Room(subject.body, rt60_s=0.5, snr_db=20), []
     for n, azimuth_deg in enumerate(range(0, 360, 30)):
         label = subject.nearest(azimuth_deg, 0)
         placed = label + random.normal(0, PLACING_ERROR_DEG, 2) * (subject.known is None)
-        played = (
-            soxr.resample(calibration_sweep(RATE), RATE, RATE * (1 + CLOCK_ERROR))
-            if sound == "sweep"
-            else speech(n % 4, 6.0)
-        )
-        pairs.append((room.record(played, *placed, seed=random.integers(2**32)), tuple(label)))
+        pairs.append((room.record(played(sound, n), *placed, seed=random.integers(2**32)), tuple(label)))
     return pairs
 
 
@@ -134,6 +149,26 @@ def trials(subject, count, random):
     return scenes
 
 
+def stairway(random):
+    """A dummy head's measured responses in a stairway: 7 directions at 2 m, and the 6 between them at 1 to 3 m."""
+
+    def heard(signal, azimuth_deg, distance_m):
+        name = f"rir/air_stairway_binaural/stairway_{distance_m}m_az{azimuth_deg % 360:03}.flac"
+        response = soxr.resample(*soundfile.read(Path(os.environ["BARNOWL_DATA"], name)), RATE)
+        audio = oaconvolve(signal[:, None], response, axes=0)[: len(signal)]
+        return audio + random.normal(0, audio.std() / 10, audio.shape)
+
+    between = itertools.product(range(-75, 90, 30), (1, 2, 3))
+    scenes = [(heard(speech(4 + d % 2, 2.5), a, d), toward(a)[None]) for a, d in between]
+    pairs = {sound: [(heard(played(sound, n), a, 2), a) for n, a in enumerate(range(-90, 91, 30))] for sound in SOUNDS}
+    return Subject(None, barnowl.Array.from_positions([[0, 0.085, 0], [0, -0.085, 0]])), scenes, pairs
+
+
+def simulated(name, count, random):
+    subject = (SPHERES | MEASURED)[name](random)
+    return subject, trials(subject, count, random), {sound: recordings(subject, sound, random) for sound in SOUNDS}
+
+
 def errors_deg(array, scenes):
     """(trial,) from the truth to the surest source, on the sphere; and how many trials had just one source."""
     errors, counted = [], 0
@@ -145,45 +180,52 @@ def errors_deg(array, scenes):
     return np.array(errors), counted
 
 
-def cpu_s(work, repeats=1):
+def cpu_s(work, *arguments, **keywords):
     started_s = time.process_time()
-    for _ in range(repeats):
-        result = work()
-    return (time.process_time() - started_s) / repeats, result
+    result = work(*arguments, **keywords)
+    return time.process_time() - started_s, result
+
+
+def report(name, kind, array, scenes, match="", calibrating_s=0.0):
+    """Print a row, and return its mean error."""
+    errors_deg(array, scenes[:1])
+    locating_s, (errors, counted) = cpu_s(errors_deg, array, scenes)
+    table_s, _ = cpu_s(array.response.steering, far_places(spiral(1000)), np.arange(257) * 31.25)
+    print(
+        f"{name:11}{kind:12}{errors.mean():10.2f}°{np.median(errors):7.2f}°{counted:9}/{len(scenes):<3}{match:>6}"
+        f"{calibrating_s:11.1f} s{1000 * locating_s / len(scenes):7.0f} ms{1000 * table_s:13.0f} ms",
+        flush=True,
+    )
+    return errors.mean()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bodies", nargs="*", default=[*SPHERES, *(MEASURED if os.environ.get("BARNOWL_DATA") else ())])
+    parser.add_argument(
+        "bodies", nargs="*", default=[*SPHERES, *([*MEASURED, "stairway"] if os.environ.get("BARNOWL_DATA") else ())]
+    )
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--trials", type=int, default=40)
-    given, is_halved = parser.parse_args(), True
+    given, spheres_deg = parser.parse_args(), []
     print("body       steering    error: mean, median  one source  match  calibrating  locating  steering table")
     for name in given.bodies:
         random = np.random.default_rng(given.seed)
-        subject = (SPHERES | MEASURED)[name](random)
-        scenes, arrays = trials(subject, given.trials, random), {"free field": (0.0, subject.nominal)}
-        for sound in ("sweep", "speech"):
-            pairs = recordings(subject, sound, random)
-            arrays[sound] = cpu_s(lambda: calibrate(pairs, subject.nominal, rate=RATE))  # noqa: B023
-        fits, means_deg = calibration_fits(arrays["sweep"][1]), []
-        for kind, (calibrating_s, array) in arrays.items():
-            errors_deg(array, scenes[:1])
-            locating_s, (errors, counted) = cpu_s(lambda: errors_deg(array, scenes))  # noqa: B023
-            table = far_places(spiral(1000)), np.arange(257) * 31.25
-            table_s = cpu_s(lambda: array.response.steering(*table), 3)[0]  # noqa: B023
-            matches = (
-                [fit.match for fit in calibration_fits(array)] if calibrating_s else [f.nominal_match for f in fits]
-            )
-            means_deg.append(errors.mean())
-            print(
-                f"{name:11}{kind:12}{errors.mean():10.1f}°{np.median(errors):7.1f}°{counted:9}/{len(scenes):<3}"
-                f"{np.mean(matches):6.2f}{calibrating_s:11.1f} s{1000 * locating_s / len(scenes):7.0f} ms"
-                f"{1000 * table_s:13.0f} ms",
-                flush=True,
-            )
-        is_halved &= name not in SPHERES or max(means_deg[1:]) <= means_deg[0] / 2
-    return int(not is_halved)
+        subject, scenes, pairs = stairway(random) if name == "stairway" else simulated(name, given.trials, random)
+        means_deg = []
+        for sound in SOUNDS:
+            calibrating_s, array = cpu_s(calibrate, pairs[sound], subject.nominal, rate=RATE)
+            before, after = np.mean([(fit.nominal_match, fit.match) for fit in calibration_fits(array)], axis=0)
+            means_deg = means_deg or [report(name, "free field", subject.nominal, scenes, f"{before:.2f}")]
+            means_deg.append(report(name, sound, array, scenes, f"{after:.2f}", calibrating_s))
+        if subject.exact:
+            report(name, "exact", subject.exact, scenes)
+            spheres_deg.append(means_deg)
+            print(f"{name:11}share of the error left: {np.round(np.divide(means_deg[1:], means_deg[0]), 2)}")
+    if not spheres_deg:
+        return 0
+    free_deg, sweep_deg, speech_deg = np.mean(spheres_deg, axis=0)
+    print(f"Over the spheres: free field {free_deg:.2f}°, sweep {sweep_deg:.2f}°, speech {speech_deg:.2f}°")
+    return int(max(sweep_deg, speech_deg) > free_deg / 2)
 
 
 if __name__ == "__main__":

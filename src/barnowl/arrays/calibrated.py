@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ _DIFFUSE_DIRECTIONS, _DIRECTIONS_AT_ONCE = 400, 100
 # The diffuse field is computed this many cycles apart across the array, and is then linear to within 0.2%.
 _DIFFUSE_STEP_CYCLES = 0.04
 _LEAST_POWER = 1e-20
+_ENTRIES_AT_ONCE = 2**15  # of steering vectors, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Calibrated:
     reach: float
     fits: tuple[DirectionFit, ...] = ()
     warnings: tuple[str, ...] = ()
-    _latest: dict[str, tuple[bytes, Complexes]] = field(default_factory=dict, init=False, repr=False)
+    _latest: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def mic_count(self) -> int:
@@ -95,6 +97,11 @@ class Calibrated:
     def symmetry(self) -> Symmetry:
         return self.nominal.symmetry
 
+    @property
+    def top_hz(self) -> float:
+        """Where the recordings' band ends. Above it there is only the body."""
+        return float(self.measurements.frequencies_hz[-1])
+
     @cached_property
     def gaps_s(self) -> Floats:
         """Those in free air, and as much more as an arc of the body is longer than its chord."""
@@ -103,31 +110,39 @@ class Calibrated:
         return np.asarray(self.body.air.gaps_s + detours_m / self.body.air.speed_of_sound_m_s)
 
     def steering(self, places: Floats, frequencies_hz: Floats) -> Complexes:
-        steering = self.body.transfer(places[:, :3], frequencies_hz)
+        shades, residual = self._tables(frequencies_hz)
         shares = likeness(places[:, :3], self.measurements.directions, self.reach).astype(np.float32)
-        steering *= (shares @ self._residual_at(frequencies_hz)).view(np.complex64).reshape(steering.shape)
-        return normalized(steering)
+        steering = np.empty((len(places), self.mic_count, len(frequencies_hz)), np.complex64)
+        count = max(_ENTRIES_AT_ONCE // max(self.mic_count * len(frequencies_hz), 1), 1)
+        for start in range(0, len(places), count):
+            part = steering[start : start + count]
+            np.matmul(shares[start : start + count], residual, out=part.view(np.float32).reshape(len(part), -1))
+            part *= self.body.shaded(places[start : start + count, :3], frequencies_hz, shades)
+            normalized(part)
+        return steering
 
-    def _residual_at(self, frequencies_hz: Floats) -> NDArray[np.float32]:
-        """(recording + 1, mic·freq·2). A stream asks for the same frequencies in every hop."""
-        key, latest = frequencies_hz.tobytes(), self._latest.get("residual")
+    def _tables(self, frequencies_hz: Floats) -> tuple[Complexes | None, NDArray[np.float32]]:
+        """The body's shades, and the residual times its channels as (recording + 1, mic·freq·2). The latest are kept,
+        since a stream asks for the same frequencies in every hop."""
+        key, latest = frequencies_hz.tobytes(), self._latest.get("tables")
         if latest is None or latest[0] != key:
-            rows = np.ascontiguousarray(np.moveaxis(between(self.residual, frequencies_hz / STEP_HZ), 0, -1))
-            latest = self._latest["residual"] = key, rows.reshape(len(rows), -1)
-        return latest[1].view(np.float32)
+            residual = np.moveaxis(between(self.residual, frequencies_hz / STEP_HZ), 0, -1)
+            rows = np.ascontiguousarray(residual * self.body.channels(frequencies_hz)).reshape(len(residual), -1)
+            latest = self._latest["tables"] = key, self.body.shades(frequencies_hz), rows.view(np.float32)
+        return latest[1], latest[2]
 
     def diffuse(self, frequencies_hz: Floats) -> Complexes:
         """The mean of bbᴴ over the sphere."""
         step_hz = max(_DIFFUSE_STEP_CYCLES / float(self.gaps_s.max()), STEP_HZ / 2)
-        knots_hz = np.arange(int(frequencies_hz.max(initial=0) / step_hz) + 2) * step_hz
-        latest = self._latest.get("diffuse")
-        if latest is None or len(latest[1]) < len(knots_hz):
+        knots_hz = np.arange(int(frequencies_hz.max(initial=0) / step_hz) + 2, dtype=np.float64) * step_hz
+        known = self._latest.get("diffuse", ())
+        if len(known) < len(knots_hz):
             total = np.zeros((len(knots_hz), self.mic_count, self.mic_count), np.complex64)
             for part in far_places(spiral(_DIFFUSE_DIRECTIONS)).reshape(-1, _DIRECTIONS_AT_ONCE, 4):
                 by_bin = np.ascontiguousarray(self.steering(part, knots_hz).T)
                 total += by_bin @ by_bin.conj().swapaxes(1, 2)
-            latest = self._latest["diffuse"] = b"", total / _DIFFUSE_DIRECTIONS
-        return np.ascontiguousarray(np.moveaxis(between(latest[1], frequencies_hz / step_hz), 0, -1))
+            known = self._latest["diffuse"] = total / _DIFFUSE_DIRECTIONS
+        return np.ascontiguousarray(np.moveaxis(between(known, frequencies_hz / step_hz), 0, -1))
 
     def snap(self, places: Floats) -> Floats:
         return far_places(places[:, :3])

@@ -30,7 +30,7 @@ class Body:
     Attributes:
         normals: (mic, 3) unit vectors out of the body.
         radius_m: 0 for free air.
-        nearness: One over the distance in metres at which the array was measured.
+        nearness: One over the distance in metres, from the origin, at which the array was measured.
         gains: (mic,) g, negative for an inverted microphone.
         delays_s: (mic,) d, those of the channels.
     """
@@ -44,18 +44,26 @@ class Body:
 
     def transfer(self, vectors: Floats, frequencies_hz: Floats) -> Complexes:
         """(direction, mic, freq) for unit vectors (direction, 3)."""
-        places = np.concatenate([vectors, np.full((len(vectors), 1), self.nearness)], axis=1)
-        transfer = self.air.steering(places, frequencies_hz)
-        channels = self.gains[:, None] * np.exp(-2j * np.pi * self.delays_s[:, None] * frequencies_hz)
-        transfer *= channels.astype(np.complex64)
-        if self.radius_m:
-            transfer *= self._shade(vectors @ self.normals.T, frequencies_hz)
-        return transfer
+        return self.shaded(vectors, frequencies_hz, self.shades(frequencies_hz)) * self.channels(frequencies_hz)
 
-    def _shade(self, cosines: Floats, frequencies_hz: Floats) -> Complexes:
+    def channels(self, frequencies_hz: Floats) -> Complexes:
+        """(mic, freq) g·exp(−2πjfd)."""
+        turns = self.delays_s[:, None] * frequencies_hz
+        return np.asarray(self.gains[:, None] * np.exp(-2j * np.pi * turns), np.complex64)
+
+    def shades(self, frequencies_hz: Floats) -> Complexes | None:
+        """(θ, freq) S, or None in free air."""
         ka = 2 * np.pi * frequencies_hz * self.radius_m / self.air.speed_of_sound_m_s
-        angles = np.arccos(cosines.clip(-1, 1)) / np.pi * (_ANGLE_COUNT - 1)
-        return between(np.ascontiguousarray(between(_shading(), ka / _KA_STEP).T), angles)
+        return np.ascontiguousarray(between(_shading(), ka / _KA_STEP).T) if self.radius_m else None
+
+    def shaded(self, vectors: Floats, frequencies_hz: Floats, shades: Complexes | None) -> Complexes:
+        """`transfer` without the `channels`."""
+        seen = vectors - self.nearness * self.air.positions_m.mean(0)  # from the centre of the microphones in use
+        places = np.c_[seen, np.full(len(seen), self.nearness)] / np.linalg.norm(seen, axis=1, keepdims=True)
+        transfer = self.air.steering(places, frequencies_hz)
+        if shades is not None:
+            transfer *= between(shades, np.arccos((vectors @ self.normals.T).clip(-1, 1)) / np.pi * (len(shades) - 1))
+        return transfer
 
     def select(self, mics: list[int]) -> Body:
         return replace(
@@ -79,7 +87,7 @@ def between(rows: Complexes, positions: Floats) -> Complexes:
     parts = values.view(np.float32)
     parts *= (held - below).astype(np.float32).reshape(*below.shape, *[1] * (rows.ndim - 1))
     values += lower
-    return values
+    return np.asarray(values)
 
 
 @functools.cache
@@ -87,6 +95,6 @@ def _shading() -> Complexes:
     """(ka, θ) S = H·exp(−j·ka·cos θ), with the H of `sphere_transfer`."""
     from barnowl.arrays.sphere import sphere_transfer  # its special functions are slow to import
 
-    cosines, ka = np.cos(np.linspace(0, np.pi, _ANGLE_COUNT)), np.arange(_KA_COUNT) * _KA_STEP
+    cosines, ka = np.cos(np.linspace(0, np.pi, _ANGLE_COUNT)), np.arange(_KA_COUNT, dtype=np.float64) * _KA_STEP
     shading = sphere_transfer(cosines, ka, 1 / (2 * np.pi)).T * np.exp(-1j * np.outer(ka, cosines))
     return np.ascontiguousarray(shading, np.complex64)

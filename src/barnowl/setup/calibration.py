@@ -18,10 +18,11 @@ from barnowl.setup.calibration_labels import Verdict, judge, orientation
 from barnowl.setup.calibration_recording import DirectPath
 from barnowl.setup.calibration_residual import fit_residual, matches
 
-LEAST_DIRECTIONS = 4
+LEAST_DIRECTIONS = 6  # with fewer, the body can bend to a wrong label
 _SAME_DIRECTION_DEG = 2.0
 _MOST_FAULTY_SHARE = 1 / 3  # with more, nothing says which recordings are the right ones
-_LEAST_MATCH = 0.35  # from chance, at 0, to perfect
+_LEAST_MATCH, _MOST_ERROR_DEG = 0.5, 8.0  # medians; this match runs from chance, at 0, to perfect
+_MISPLACED_SHARE = 0.5  # of the array's spread
 _FARTHEST_DEG = 50.0  # from a measured direction, only the body's model is left
 
 
@@ -81,7 +82,8 @@ def calibrated(array: Array, recordings: Sequence[Labelled]) -> Array:
         DirectionFit(one.name, *angles_of(*one.direction), one.path.sound, float(before), v.match, v.error_deg)
         for one, before, v in zip(recordings, np.average(free, 1, measured.weights), verdicts, strict=True)
     )
-    return replace(array, response=replace(response, fits=tuple(fits), warnings=(*warnings, *_gaps(array, measured))))
+    warnings += _misplaced(response) + _gaps(array, measured)
+    return replace(array, response=replace(response, fits=tuple(fits), warnings=tuple(warnings)))
 
 
 def _measurements(recordings: Sequence[Labelled]) -> Measurements:
@@ -147,12 +149,27 @@ def _spoken(direction: Floats) -> str:
 
 
 def _check_agreement(array: Array, verdicts: list[Verdict]) -> None:
-    match, chance = float(np.median([verdict.match for verdict in verdicts])), 1 / min(array.mic_count, 12)
-    if match < chance + _LEAST_MATCH * (1 - chance):
+    match, error_deg = np.median([(verdict.match, verdict.error_deg) for verdict in verdicts], axis=0)
+    chance = 1 / array.mic_count
+    if match < chance + _LEAST_MATCH * (1 - chance) or error_deg > _MOST_ERROR_DEG:
         raise InputError(
-            f"The recordings do not predict each other: their median match is {match:.2f}, of 1. Check their "
-            "directions, and the array's channels with `barnowl check`. In a very live room, use the sweep, from nearer."
+            f"The recordings do not predict each other: their median match is {match:.2f} of 1, and their median error "
+            f"{error_deg:.0f}°. Check their directions, and with `barnowl check` that the array {array.name!r} made "
+            "them. In a live room, use the sweep, from nearer."
         )
+
+
+def _misplaced(response: Calibrated) -> list[str]:
+    """A warning if microphones sound far from their nominal positions, whatever the scale."""
+    given, fitted = (air.positions_m - air.positions_m.mean(0) for air in (response.nominal, response.body.air))
+    given, fitted = (offsets_m / np.sqrt((offsets_m**2).sum(1).mean()) for offsets_m in (given, fitted))
+    mics = np.flatnonzero(np.linalg.norm(fitted - given, axis=1) > _MISPLACED_SHARE)
+    if not len(mics):
+        return []
+    return [
+        f"Microphone {', '.join(map(str, mics))} sounds far from its nominal position, and channels may be swapped. "
+        "The calibration makes up for most of that; `barnowl check` can correct the array for a closer one."
+    ]
 
 
 def _gaps(array: Array, measured: Measurements) -> list[str]:

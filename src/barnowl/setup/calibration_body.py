@@ -63,7 +63,9 @@ def scan(nominal: FreeField, measured: Measurements, mics: list[int]) -> tuple[F
     air = nominal.select(mics[:_SCAN_MICS])
     sample = Sample.of(measured, air.gaps_s.max(), _SCAN_CYCLES, _SCAN_FREQUENCY_COUNT)
     phases = np.exp(1j * np.angle(sample.transfer[:, mics[:_SCAN_MICS]]))
-    places = far_places(np.concatenate([sample.directions @ mounting_rotation(yaw, None) for yaw in _SCAN_YAWS_DEG]))
+    places = far_places(
+        np.concatenate([sample.directions @ mounting_rotation(yaw, None) for yaw in _SCAN_YAWS_DEG.tolist()])
+    )
     misfits, others = [], ~np.eye(air.mic_count, dtype=bool)
     for scale in _SCAN_SCALES:
         left = air.steering(places, scale * sample.frequencies_hz).reshape(-1, *phases.shape).conj() * phases

@@ -19,8 +19,9 @@ _CLEARLY_BETTER = 0.6  # a turned or mirrored array must leave under this share 
 _FREQUENCY_COUNT, _TOP_HZ, _MOST_MICS = 40, 7400.0, 12
 _COARSE_COUNT = 300
 _REFINING_DEG = (4.0, 1.0, 0.25)  # the steps of ever finer grids of 7 × 7 directions
-# A recording is mislabelled if another direction, this far away, leaves under this share of the mismatch.
-_WRONG_DEG, _WRONG_SHARE = 12.0, 0.6
+# A recording is mislabelled if another direction, this far away, leaves under this share of the mismatch, and
+# at least this much less of it.
+_WRONG_DEG, _WRONG_SHARE, _WRONG_GAIN = 12.0, 0.6, 0.03
 # It is of something else if it matches no direction: if its mismatch is this large, and so many times the median.
 _STRANGE_MISMATCH, _STRANGE_TIMES = 0.3, 3.0
 
@@ -41,7 +42,8 @@ class Verdict:
 
     @property
     def is_mislabelled(self) -> bool:
-        return self.error_deg > _WRONG_DEG and 1 - self.best_match < _WRONG_SHARE * (1 - self.match)
+        is_better = 1 - self.best_match < min(_WRONG_SHARE * (1 - self.match), 1 - self.match - _WRONG_GAIN)
+        return is_better and self.error_deg > _WRONG_DEG
 
     def is_strange(self, usual_match: float) -> bool:
         return 1 - self.match > max(_STRANGE_MISMATCH, _STRANGE_TIMES * (1 - usual_match))

@@ -15,16 +15,14 @@ from barnowl.conditioning.channels import working_mics
 from barnowl.conditioning.samples import check_shape
 from barnowl.errors import InputError
 from barnowl.setup.calibration_speech import speech_transfer
+from barnowl.setup.signals import clipped_share
 from barnowl.setup.sweep import Signals, sweep_transfer
 
 LONGEST_S = 60.0
 _WORKING_RATES = (16_000, 32_000, 48_000)  # whose transforms have bins `STEP_HZ` apart
 _LOWEST_HZ, _USABLE_SHARE_OF_RATE = 100.0, 0.465  # converters filter above this
 _BODY_DETOUR = 1.6  # the way round a body is at most about π/2 times the straight one
-# A channel clips if this many samples equal its extremes. A tone reaches the same crest again and again
-# when the steps of the converter are coarse, so a channel with few steps is not judged.
-_FLAT_TOPS, _LEAST_STEPS = 40, 2_000
-_LEAST_BAND_HZ = 150.0  # the sum of the weights, as a bandwidth
+_LEAST_BAND_HZ = 40.0  # the sum of the weights, as a bandwidth: steady noise gives under 5, and speech hundreds
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,7 @@ class DirectPath:
 def check_size(sample_count: int, channel_count: int, rate: int, array: Array) -> None:
     check_shape(sample_count, channel_count, rate, array)
     if sample_count > LONGEST_S * rate:
-        raise InputError(
-            f"It lasts {sample_count / rate:.0f} s; expected at most {LONGEST_S:g} s from one direction. Cut it shorter."
-        )
+        raise InputError(f"It lasts {sample_count / rate:.0f} s; expected at most {LONGEST_S:g} s. Cut it shorter.")
 
 
 def direct_path(signals: Signals, rate: int, array: Array) -> DirectPath:
@@ -72,7 +68,7 @@ def direct_path(signals: Signals, rate: int, array: Array) -> DirectPath:
 def _check_microphones(signals: Signals, centred: Signals) -> None:
     if not np.ptp(signals, axis=1).any():
         raise InputError("It is silent: every sample is the same. Record it again.")
-    if clipped := [str(mic) for mic, signal in enumerate(signals) if _is_clipped(signal)]:
+    if clipped := [str(mic) for mic, signal in enumerate(signals) if clipped_share(signal)]:
         raise InputError(f"It is clipped on microphone {', '.join(clipped)}. Record it again, more quietly.")
     working, _ = working_mics(centred, centred.std(1, dtype=np.float64))
     if faulty := [str(mic) for mic in range(len(signals)) if mic not in working]:
@@ -80,11 +76,3 @@ def _check_microphones(signals: Signals, centred: Signals) -> None:
             f"Microphone {', '.join(faulty)} is silent, far too loud, or a copy of another. "
             "Repair it and record again, or leave it out of the array."
         )
-
-
-def _is_clipped(signal: Signals) -> bool:
-    is_extreme = (signal == signal.max()) | (signal == signal.min())
-    if is_extreme.sum() < _FLAT_TOPS:
-        return False
-    levels = np.unique(signal).astype(np.float64)
-    return len(levels) > 1 and bool(np.ptp(levels) > _LEAST_STEPS * np.diff(levels).min())

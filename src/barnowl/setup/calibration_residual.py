@@ -42,7 +42,7 @@ class Residual:
         """For targets (freq, recording, mic) and their weights (freq, recording)."""
         covariance = variances[:, None, None] * likeness(directions, directions, reach)[:, :-1] + _FILTER_VARIANCE
         precision = np.linalg.inv(covariance + np.eye(len(directions)) / (weights[..., None] + 1e-9))
-        return Residual(reach, variances, precision, precision @ targets)
+        return Residual(reach, variances, np.asarray(precision, np.float64), precision @ targets)
 
     def coefficients(self, without: int | None = None) -> Complexes:
         """As `Calibrated.residual`; or what it would be if one recording had not been made."""

@@ -18,9 +18,9 @@ Signals = NDArray[np.float32]
 SWEEP_RATE = 48_000
 _BAND_HZ, _DURATION_S, _FADE_S, _SILENCE_S, _PEAK = (80.0, 20_000.0), 5.0, 0.05, 0.5, 0.5
 
-# In a recording of the sweep, the peak of the response has this many times the power of the half second before it.
-# Speech reaches a few hundred.
-_LEAST_PEAK_RISE = 2_000.0
+# In a recording of the sweep, the peak of the response has this many times the power of the moments before it, and of
+# as many this much later, when the room has died down.
+_LEAST_PEAK_RISE, _AFTER_S = 300.0, 0.6
 _BEFORE_S = (0.3, 0.02)  # where noise is measured: after the second harmonic's response, which comes 0.63 s early
 # An echo can be louder than the direct sound, as from a loudspeaker that faces a little away. So the sound arrives at
 # the first moment, this near before the peak, that has this share of its power.
@@ -28,6 +28,7 @@ _SEARCH_S, _ARRIVAL_SHARE = 0.02, 0.1
 # The window is flat while the sound crosses the array and for this long on each side, and then fades. The floor's
 # echo comes 3 ms late when the array and the loudspeaker stand 1 m high and 1.5 m apart.
 _MARGIN_S, _TAPER_S = 0.001, 0.0015
+_SHARED_S = 0.0006  # a microphone that the sound reaches later than this has its window moved by the excess
 _HALF_WEIGHT_SNR = 100.0  # a cleaner frequency errs more by the window than by noise
 
 
@@ -51,25 +52,33 @@ def sweep_transfer(signals: Signals, rate: int, gap_s: float) -> tuple[Complexes
     """
     response = _impulse_response(signals, rate)
     power = np.einsum("mt,mt->t", response, response)
-    peak, (far, near) = int(power.argmax()), (round(before_s * rate) for before_s in _BEFORE_S)
-    if not power[peak] > _LEAST_PEAK_RISE * power.take(np.arange(peak - far, peak - near), mode="wrap").mean():
+    peak, quiet = int(power.argmax()), np.arange(*(-round(before_s * rate) for before_s in _BEFORE_S))
+    around = max(power.take(peak + quiet + shift, mode="wrap").mean() for shift in (0, round(_AFTER_S * rate)))
+    if not power[peak] > _LEAST_PEAK_RISE * around:
         return None
     searched = np.arange(peak - round(_SEARCH_S * rate), peak + 1)
-    arrival = searched[(power.take(searched, mode="wrap") >= _ARRIVAL_SHARE * power[peak]).argmax()]
+    arrival = searched[_first_rise(power.take(searched, mode="wrap"))]
+    shared_s = min(gap_s, _SHARED_S)
+    crossing = response.take(arrival + np.arange(round(gap_s * rate) + 1), axis=1, mode="wrap")
+    lates = np.maximum(_first_rise(crossing**2) - round(shared_s * rate), 0)
 
-    lags_s = np.arange(-round((_MARGIN_S + _TAPER_S) * rate), round((gap_s + _MARGIN_S + _TAPER_S) * rate)) / rate
-    outside_s = np.maximum(-lags_s, lags_s - gap_s) - _MARGIN_S
+    lags_s = np.arange(-round((_MARGIN_S + _TAPER_S) * rate), round((shared_s + _MARGIN_S + _TAPER_S) * rate)) / rate
+    outside_s = np.maximum(-lags_s, lags_s - shared_s) - _MARGIN_S
     window = np.cos(np.pi / 2 * (outside_s / _TAPER_S).clip(0, 1)) ** 2
-    starts = np.r_[arrival + round(lags_s[0] * rate), np.arange(arrival - far, arrival - near, len(window) // 2)]
-    starts[1:] -= len(window)
-    pieces = response.take(starts[:, None] + np.arange(len(window)), axis=1, mode="wrap") * window
-    size = round(rate / STEP_HZ)
-    stride = -(-len(window) // size)
-    spectra = scipy.fft.rfft(pieces, size * stride)[..., ::stride]
+    starts = arrival + np.r_[round(lags_s[0] * rate), quiet[:: len(window) // 2] - len(window)]  # the rest hold noise
+    taps = starts[:, None] + np.arange(len(window))
+    pieces = [row.take(taps + late, mode="wrap") * window for row, late in zip(response, lates, strict=True)]
+    spectra = scipy.fft.rfft(pieces, round(rate / STEP_HZ))
     heard = (np.abs(spectra) ** 2).mean(0)
     clear = np.maximum(heard[0] - heard[1:].mean(0), 0)
     weights = clear / (clear + _HALF_WEIGHT_SNR * heard[1:].mean(0) + np.finfo(np.float64).tiny)
-    return (spectra[:, 0] / np.abs(spectra[:, 0]).max()).astype(np.complex64), weights.astype(np.float32)
+    transfer = spectra[:, 0] * np.exp(-2j * np.pi * np.outer(lates / rate, np.arange(len(weights)) * STEP_HZ))
+    return (transfer / np.abs(transfer).max()).astype(np.complex64), weights.astype(np.float32)
+
+
+def _first_rise(power: Signals) -> NDArray[np.intp]:
+    """(...,) where the sound arrives in (..., tap)."""
+    return np.asarray((power >= _ARRIVAL_SHARE * power.max(-1, keepdims=True)).argmax(-1))
 
 
 def _impulse_response(signals: Signals, rate: int) -> Signals:
