@@ -186,8 +186,12 @@ def test_swapped_labels_are_named_and_no_others(sound):
 
 
 def test_another_arrays_recordings_are_refused():
-    other = barnowl.Array.from_positions(ring(4, 0.032), channels=[1, 2, 3, 4])
-    assert "barnowl check" in refusal(recordings("sweep"), other)
+    assert "do not predict each other" in refusal(recordings("sweep"), barnowl.load_array("respeaker-usb"))
+
+
+def test_a_microphone_far_from_its_position_gets_a_warning(caplog):
+    calibrate(recordings("sweep"), barnowl.Array.from_positions(POSITIONS_M[[1, 0, 2, 3, 4, 5]]), rate=RATE)
+    assert "Microphone 0, 1 sounds far" in caplog.text
 
 
 def test_a_recording_with_other_wiring_is_named():
