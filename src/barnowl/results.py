@@ -41,6 +41,18 @@ class TrackPoint:
     elevation_deg: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Utterance:
+    """What one source said between two pauses, and where it was meanwhile."""
+
+    source_id: int
+    start_s: float
+    end_s: float
+    azimuth_deg: float
+    elevation_deg: float
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Source(_ReadOnlyArrays):
     """One source of sound.
@@ -57,6 +69,7 @@ class Source(_ReadOnlyArrays):
         track: Where it is while it sounds, in order of time.
         audio: float32 (sample,) as the reference microphone heard it, or (sample, mic) with `all_channels`.
             None from `locate`.
+        is_speech: Whether the voice detector heard it speak. None unless the scene was transcribed.
     """
 
     id: int
@@ -68,6 +81,7 @@ class Source(_ReadOnlyArrays):
     segments: tuple[Segment, ...]
     track: tuple[TrackPoint, ...] = field(default=(), repr=False)
     audio: NDArray[np.float32] | None = field(default=None, repr=False)
+    is_speech: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,6 +117,7 @@ class Scene:
         frame: The frame of the directions.
         reference_mic: The first working microphone, counted from 0 in the array's order.
         details: Present when asked for with `details=True`, unless the recording is silent.
+        utterances: Who said what, in order of their starts. Empty unless the scene was transcribed.
     """
 
     sources: tuple[Source, ...]
@@ -114,6 +129,7 @@ class Scene:
     warnings: tuple[str, ...] = ()
     frame: Frame = "array"
     details: Details | None = None
+    utterances: tuple[Utterance, ...] = ()
 
     @property
     def method(self) -> str:
