@@ -38,6 +38,7 @@ class Case:
     early_s: float = 0.04
     above_db: float = 15.0
     talker_from_s: float = 0.0
+    apart_deg: float = 130.0  # the loudspeaker from the talker
     drive: float = 0.0  # of a tanh, for a signal of unit power
     drift: float = 0.0  # of the reference's clock
     is_stereo: bool = False
@@ -51,6 +52,7 @@ CASES = {
     "RT60 0.7 s": Case(rt60_s=0.7),
     "nobody speaks": Case(talker_from_s=np.inf),
     "interruption at 6 s": Case(talker_from_s=6),
+    "talker behind the loudspeaker": Case(talker_from_s=6, apart_deg=0),
     "30 dB above": Case(above_db=30),
     "not heard at all": Case(above_db=-200),
     "reference 20 ms late": Case(early_s=-0.02),
@@ -92,13 +94,13 @@ def scene(case, seed, folder):
         response = responses(azimuth_deg + turn_deg, distance_m, case.rt60_s)
         return scipy.signal.fftconvolve(signal[:, None], response, axes=0)[: len(signal)]
 
-    def played(signal, turn_deg=130, early_s=case.early_s):
+    def played(signal, turn_deg=case.apart_deg, early_s=case.early_s):
         signal = np.pad(signal, RATE)[RATE - round(early_s * RATE) :][: len(signal)]
         return heard(np.tanh(case.drive * signal) if case.drive else signal, turn_deg, 0.25)
 
     voice = voice * (times_s % 4 < 2) if case.pauses else voice
     reference = np.stack([voice + other / 2, voice - other / 2] if case.is_stereo else [voice], axis=1)
-    echo = sum(played(channel, 130 + 70 * k) for k, channel in enumerate(reference.T))
+    echo = sum(played(channel, case.apart_deg + 70 * k) for k, channel in enumerate(reference.T))
     if case.halfway:
         later = {"place": played(voice, 160), "volume": 2 * echo, "delay": played(voice, early_s=case.early_s + 0.1)}
         echo = np.where(times_s[:, None] < DURATION_S / 2, echo, later[case.halfway])

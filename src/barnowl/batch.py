@@ -164,6 +164,7 @@ class _Heard:
     sightings: list[Sighting] = field(default_factory=list)
     watch: PathWatch = field(default_factory=PathWatch)
     energy: float = 0.0
+    has_own_voice: bool = False
     details: Details | None = None
 
 
@@ -232,13 +233,13 @@ class _Analysis:
             return heard, [
                 h.without_forced_segments() for h in joined_toward(heard.sightings, given[:, :3], self._symmetry)
             ]
-        is_count_local = window_count == 1 and not self._array.sectors
+        is_count_local = window_count == 1 and not self._array.sectors and not self._own_voice
         heard = self._hear(self._options if is_count_local else replace(self._options, count=None))
         histories, outside = self._joined(heard)
         if count is None:
             return heard, [history for history in histories if history.is_credible(window_count)]
         if len(histories) < count and not is_count_local:
-            in_all = count + sum(history.is_credible(window_count) for history in outside)
+            in_all = count + sum(history.is_credible(window_count) for history in outside) + heard.has_own_voice
             heard = self._hear(replace(self._options, count=min(in_all, MOST_SOURCES)))
             return heard, [history.without_forced_segments() for history in self._joined(heard)[0][:count]]
         if left_out := sum(history.is_credible(window_count) for history in histories[count:]):
@@ -266,6 +267,9 @@ class _Analysis:
         follows_walks = options.method == "auto" and options.count is None and options.toward_deg is None
         for index, recording in enumerate(self._recordings()):
             found = self._hear_window(index, recording, options, heard) if recording.is_usable else []
+            if self._own_voice and options.toward_deg is None:
+                others = [s for s in found if not self._own_voice.explains(s.direction, s.energy, s.segments)]
+                heard.has_own_voice, found = heard.has_own_voice or len(others) < len(found), others
             if follows_walks and found and may_hold_walk(before + found, self._symmetry):
                 heard.watch.follow(recording, self._windows[index].start)
             heard.sightings += found

@@ -71,7 +71,7 @@ class Stream:
         unlimited = replace(self.options, count=None) if array.sectors else self.options
         self._setting = Setting(array=array, rate=self.rate, options=unlimited, with_audio=bool(audio), noise=own_noise)
         self._follower = follower_for(self._setting)
-        self._admission = Admission(array, self.options, self.hop_s) if array.sectors else None
+        self._admission = Admission(array, self.options, self.rate, self.hop_s)
         self._intake = Intake[_Marks](array, self.rate)
         self._pending = np.zeros((self._intake.row_count, self._follower.hop), np.float32)
         self._filled = self._hop_count = self._followed_count = 0
@@ -180,8 +180,7 @@ class Stream:
             # Where much of the robot's own voice may be left, a hop tells no more than a broken one.
             motors, is_broken = marks.motors or is_unsure, marks.is_broken or is_unsure
             followed = self._follower.follow(Hop(signals, mics, marks.rotation, motors, marks.shed, is_broken))
-            if self._admission:
-                followed = self._admission.admitted(followed, marks.rotation)
+            followed = self._admission.admitted(followed, marks.rotation, self._intake.loudspeaker)
             self._followed_count += 1
             if (reached := self._followed_count * self._follower.hop - self._follower.delay) > 0:
                 updates.append(self._update(followed, reached))

@@ -15,6 +15,7 @@ from barnowl.stft import Stft
 # Overlapping windows smear even the direct sound over a few frames on each side. The room's part follows, and fades.
 _DIRECT_PRIOR = (0.02, 0.3, 1.0, 0.3)
 _EARLY_TAPS, _ROOM_TAPS, _ROOM_PRIOR, _ROOM_FADE = 2, 18, 0.05, 0.7
+_CUBE_TAPS = 6  # distortion is faint, so its direct sound and first echoes are enough
 _DRIFT, _DOUBT = 3e-5, 1e-7  # of a tap's power and of its prior, in each frame
 _DELAY_BAND_HZ = (200.0, 3400.0)  # what every loudspeaker plays
 _RELEARNED_FRAMES = 48  # are gone through again at a new delay, so the time that finding it took is not lost
@@ -46,7 +47,7 @@ class EchoPath:
     def __init__(self, mic_count: int, stft: Stft, hindsight: int) -> None:
         bin_count, kept = len(stft.frequencies_hz), max(hindsight, _RELEARNED_FRAMES) + MEMORY_FRAMES
         self._heard = np.zeros((kept, mic_count, bin_count), np.complex64)
-        self._references = np.zeros((kept, 2, bin_count), np.complex64)
+        self._references = np.zeros((kept, 3, bin_count), np.complex64)
         self._offsets_s, self._is_whole = np.zeros(kept), np.zeros(kept, bool)
         self._band = slice(*map(stft.bins_up_to, _DELAY_BAND_HZ))
         self._delay = EchoDelay(self._band.stop - self._band.start)
@@ -66,7 +67,7 @@ class EchoPath:
         return np.asarray(self._heard[frame % len(self._heard)])
 
     def see(self, heard: Spectra, reference: Spectra, *, is_whole: bool) -> list[Estimate]:
-        """Take a frame of the microphones, (mic, freq), and of the playback's mid and side, (2, freq).
+        """Take a frame of the microphones, (mic, freq), and of the playback's mid, side and cube, (3, freq).
 
         Returns the estimates that follow the last. They fall behind while the taps need a reference still to come.
         A frame with lost samples is not whole, and teaches nothing.
@@ -74,8 +75,8 @@ class EchoPath:
         row, self._seen = self._seen % len(self._heard), self._seen + 1
         self._heard[row], self._references[row], self._is_whole[row] = heard, reference, is_whole
         self._offsets_s[row] = self._clock.offset_s
-        self._delay.see(heard[:, self._band].mean(0), reference[:, self._band])
-        mid, side = squared_magnitude(reference).sum(1)
+        self._delay.see(heard[:, self._band].mean(0), reference[:2, self._band])
+        mid, side = squared_magnitude(reference[:2]).sum(1)
         self._is_stereo = self._is_stereo or bool(side > _LEAST_SIDE * mid)
         if (lag := self._delay.lag) is not None:
             if self._lag is None or abs(lag - self._lag) > 1 or self._reference_count < 1 + self._is_stereo:
@@ -107,9 +108,10 @@ class EchoPath:
         frames = np.arange(max(self._seen - _RELEARNED_FRAMES, self._changed_at), self._seen)
         heard, played = (
             squared_magnitude(np.take(ring, frames - late, axis=0, mode="wrap")[..., self._band]).mean(dtype=np.float64)
-            for ring, late in ((self._heard, 0), (self._references, lag))
+            for ring, late in ((self._heard, 0), (self._references[:, :2], lag))
         )
-        self._prior = np.tile(profile * heard / (played + TINY), self._reference_count).astype(np.float32)
+        profiles = np.concatenate([*[profile] * self._reference_count, profile[:_CUBE_TAPS]])
+        self._prior = (profiles * heard / (played + TINY)).astype(np.float32)
         self._paths = new_paths(self._heard.shape[1], self._prior, self._heard.shape[2])
         for frame in range(frames[0], min(self._learned, self._seen + int(self._lags[0]))):
             self._step(frame, learns=True)
@@ -148,13 +150,14 @@ class EchoPath:
         if self._paths is None:
             nothing = np.zeros(heard.shape[1], np.float32)
             return Estimate(np.zeros_like(heard), nothing, nothing, is_unsure=False)
-        played = self._references[(frame - self._lags) % len(self._heard), : self._reference_count]
-        regressors = played.swapaxes(0, 1).reshape(len(self._prior), -1) * self._clock.turn(self._offsets_s[row])
+        played = self._references[(frame - self._lags) % len(self._heard)]
+        regressors = np.concatenate([*played.swapaxes(0, 1)[: self._reference_count], played[:_CUBE_TAPS, 2]])
+        regressors *= self._clock.turn(self._offsets_s[row])
         learns = learns and bool(self._is_whole[row])
         doubt, self._doubt = self._doubt, _DOUBT if learns else self._doubt
         echo, uncertainty, gain = predict_and_learn(
             self._paths, regressors, heard, self._prior, _DRIFT, doubt, learns=learns
         )
-        onset = _ONSET_SHARE * gain * squared_magnitude(played[: len(_DIRECT_PRIOR)]).sum(1).max(0)
+        onset = _ONSET_SHARE * gain * squared_magnitude(played[: len(_DIRECT_PRIOR), :2]).sum(1).max(0)
         reach = np.maximum(squared_magnitude(echo).mean(0), onset)
         return Estimate(echo, uncertainty if self._is_whole[row] else reach + reach.mean(), reach, is_unsure=False)

@@ -17,21 +17,24 @@ _DECAY = 0.7  # of the echo's power from frame to frame, as in a room whose RT60
 # The filter errs beside each loud bin, and distortion carries the echo's power into every bin.
 _BESIDE, _SPREAD = np.array([0.1, 0.2, 0.4, 0.5, 1, 0.5, 0.4, 0.2, 0.1], np.float32) / 2, 0.1
 # The leak is the residual's share of that power. A talker only adds to it, so a low quantile is followed.
-_FIRST_LEAK, _LEAK_RANGE, _LEAK_QUANTILE, _LEAK_STEP = 1e-3, (2e-4, 1e-2), 0.25, 0.15
+_FIRST_LEAK, _LEAK_RANGE, _LEAK_QUANTILE, _LEAK_STEP = 5e-4, (2e-4, 3e-3), 0.1, 0.15
 _GROUP_BINS = 16  # share a leak
-_OVER_LEAK, _OVER_UNCERTAINTY = 4.0, 1.0  # a point this many times louder than expected is the room's own
+_OVER_LEAK, _OVER_UNCERTAINTY = 3.0, 0.5  # a point this many times louder than expected is the room's own
 # One that comes from the loudspeaker's side must be louder still, and reach this share of the echo's power.
-_ALIGNED_RISE, _ALIGNED_SHARE = 4.0, 0.01
+_ALIGNED_RISE, _ALIGNED_SHARE = 3.0, 0.005
 _OVER_SPILL, _MOST_SPILL, _OVER_FLOOR, _SIGNATURE_KEPT = 3.0, 0.15, 2.0, 0.98
 # A frame with few points clear of their limit holds nobody, and those are the residual's own peaks.
-_CLEAR, _CLEAR_SHARES, _EMPTY_FRAME_RISE, _PRESENCE_DECAY = 2.0, (0.02, 0.06), 30.0, 0.7
+_CLEAR_SHARES, _ALIGNED_CLEAR, _EMPTY_FRAME_RISE, _PRESENCE_DECAY = (0.01, 0.03), 60.0, 400.0, 0.85
+# Low frequencies hold most of a voice and tell little of a direction, so the limits fade in.
+_FADE_HZ, _LEAST_FADE = (250.0, 700.0), 0.1
 _SMOOTHING, _FLOOR_RISE, _FLOOR_BIAS = 0.2, 1.005, 1.5  # the floor is the least smoothed power, rising 1 dB a second
 _NOISE_GAIN = 2.0  # for each of two parts; four overlapping frames of unrelated noise add up to a quarter of its power
 _FIRST_FRAMES = 8  # may lie partly before the first sample
 
 
 class Residual:
-    def __init__(self, mic_count: int, bin_count: int) -> None:
+    def __init__(self, mic_count: int, frequencies_hz: NDArray[np.float64]) -> None:
+        bin_count, self._fade = len(frequencies_hz), np.interp(frequencies_hz, _FADE_HZ, (_LEAST_FADE, 1)) ** 2
         self._groups = np.arange(bin_count) // _GROUP_BINS
         self._leaks = np.full(self._groups[-1] + 1, _FIRST_LEAK)
         self._reach, self._smoothed, self._floor, self._echo_sum, self._spill_sum = np.zeros((5, bin_count), np.float32)
@@ -53,14 +56,11 @@ class Residual:
         limit = _OVER_LEAK * leaked + _OVER_UNCERTAINTY * estimate.uncertainty
         is_aligned = self._is_aligned(error, power, _OVER_FLOOR * floor + limit, estimate.echo)
         aligned_limit = np.maximum(_ALIGNED_RISE * limit, _ALIGNED_SHARE * self._reach)
-        limit = np.where(is_aligned, aligned_limit, limit)
-        is_at_stake = aligned_limit > floor
-        is_clear = power > _CLEAR * (np.where(is_aligned, _EMPTY_FRAME_RISE * limit, limit) + floor)
-        clear_share = is_clear[is_at_stake].sum() / (is_at_stake.sum() + _GROUP_BINS)
+        is_clear = ~is_aligned | (power > _ALIGNED_CLEAR * aligned_limit + _OVER_FLOOR**2 * floor)
+        clear_share = np.mean(is_clear & (power > _OVER_FLOOR**2 * floor))
         self._presence = max(_PRESENCE_DECAY * self._presence, float(clear_share))
-        limit = np.maximum(
-            limit, aligned_limit * float(np.interp(self._presence, _CLEAR_SHARES, (_EMPTY_FRAME_RISE, 0)))
-        )
+        rise = np.interp(self._presence, _CLEAR_SHARES, (1, 0)) ** 4 * _EMPTY_FRAME_RISE
+        limit = np.maximum(np.where(is_aligned, aligned_limit, limit), rise * aligned_limit) * self._fade
         kept = np.clip(2 * power / (limit + TINY) - 1, 0, 1)
         # Each microphone gets its own share of the noise, so that a dead one stays silent.
         totals = mic_powers.sum(1, keepdims=True)

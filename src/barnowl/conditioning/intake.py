@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from barnowl.arrays.array import Array
 from barnowl.conditioning.channel_watch import ChannelWatch
+from barnowl.conditioning.loudspeaker import LiveLoudspeaker
 from barnowl.conditioning.playback import UNHEARD, Canceller, Flags, Signals
 from barnowl.conditioning.reference import is_audible, playback_signals
 from barnowl.conditioning.rotation import RollWatch, may_roll
@@ -49,6 +50,7 @@ class Intake(Generic[Marks]):
         self.row_count = array.mic_count + 2 + whole * bool(self._roll_watch)
         self._uses_loopback, self._played_s = True, 0.0
         self._canceller: Canceller | None = None
+        self.loudspeaker: LiveLoudspeaker | None = None
         self._waiting: deque[tuple[Conditioned, Marks]] = deque()
         self._clean, self._is_unsure = np.zeros((array.mic_count, 0), np.float32), np.zeros(0, bool)
         self._warnings: list[str] | None = None
@@ -92,6 +94,7 @@ class Intake(Generic[Marks]):
         warnings += self._watch.see(signals)
         if is_audible(playback):
             self._canceller = self._canceller or Canceller(mics, self._rate)
+            self.loudspeaker = self.loudspeaker or LiveLoudspeaker(self._array, self._rate)
             before_s, self._played_s = self._played_s, self._played_s + rows.shape[1] / self._rate
             warnings += [UNHEARD] * (before_s < _UNHEARD_AFTER_S <= self._played_s and not self._canceller.is_heard)
         hop = Conditioned(signals, self._watch.mics, warnings, is_unsure=False)
@@ -109,6 +112,8 @@ class Intake(Generic[Marks]):
         self._is_unsure = np.concatenate([self._is_unsure, is_unsure])
         while self._waiting and len(self._is_unsure) >= (length := self._waiting[0][0].signals.shape[1]):
             hop, marks = self._waiting.popleft()
-            hop = hop._replace(signals=self._clean[:, :length].copy(), is_unsure=bool(self._is_unsure[:length].any()))
+            clean, has_echo = self._clean[:, :length].copy(), bool(self._is_unsure[:length].any())
+            if self.loudspeaker:
+                self.loudspeaker.see_hop(hop.signals, clean, is_unsure=has_echo)
             self._clean, self._is_unsure = self._clean[:, length:], self._is_unsure[length:]
-            yield hop, marks
+            yield hop._replace(signals=clean, is_unsure=has_echo), marks

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from barnowl.arrays.array import Array
+from barnowl.arrays.directions import Floats
+from barnowl.conditioning.loudspeaker import Loudspeaker
 from barnowl.conditioning.playback import UNHEARD, Canceller, Signals
 from barnowl.conditioning.reference import Reference, is_audible, playback_signals
 from barnowl.conditioning.samples import Reader, as_samples, loopback_channels
+from barnowl.results import Segment
 
 _HINDSIGHT_S = 2.0  # by when the filter has learned a new path
 _HEAD_START_S = 0.048  # of the reference, so that one which was recorded late is on time
-_PIECE_S = 1.0
+_PIECE_S, _LOOK_S = 1.0, 0.25
 
 
 def audible_playback(reader: Reader, array: Array, given: Reader | None) -> Reader | None:
@@ -36,6 +39,7 @@ class OwnVoice:
 
     def __init__(self, reader: Reader, playback: Reader, array: Array, level: float) -> None:
         self._reader, self._playback, self._array, self._level = reader, playback, array, np.float32(level)
+        self._loudspeaker, self._echo_energy, self._start = Loudspeaker(array, reader.rate), np.zeros(1), 0
         self.warnings: tuple[str, ...] = ()
 
     def removed_from(self, windows: Iterable[tuple[int, int]]) -> Iterator[Signals]:
@@ -48,7 +52,20 @@ class OwnVoice:
                 parts.append(next(pieces))
                 reached += parts[-1].shape[1]
             parts, first = [np.concatenate(parts, axis=1)[:, start - first :]], start
-            yield parts[0][:, : end - start] * self._level
+            clean = parts[0][:, : end - start] * self._level
+            self._note(self._reader.signals(start, end, self._array) - clean, start)
+            yield clean
+
+    def explains(self, direction: Floats, energy: float, segments: Sequence[Segment]) -> bool:
+        """Whether a source in the latest window, with this energy at one microphone, is what is left of the playback."""
+        edges_s = np.array([(segment.start_s, segment.end_s) for segment in segments] or [(0, np.inf)])
+        edges = np.clip(edges_s * self._reader.rate - self._start, 0, len(self._echo_energy) - 1).astype(int)
+        return self._loudspeaker.explains(direction, energy, float(np.diff(self._echo_energy[edges]).sum()))
+
+    def _note(self, echo: Signals, start: int) -> None:
+        self._start, self._echo_energy = start, np.cumsum(np.square(echo, dtype=np.float64).mean(0))
+        for part in np.array_split(echo, max(round(echo.shape[1] / self._reader.rate / _LOOK_S), 1), axis=1):
+            self._loudspeaker.see(part)
 
     def _pieces(self, head_start: int) -> Iterator[Signals]:
         reader, mic_count, size = self._reader, self._array.mic_count, round(_PIECE_S * self._reader.rate)

@@ -49,7 +49,7 @@ class Canceller:
         self._given, self._framed, self._audible_frames = self._lead, 0, 0
         self._untouched = 0  # samples before the playback may have been given already
         self._path: EchoPath | None = None
-        self._residual = Residual(mic_count, len(self._stft.frequencies_hz))
+        self._residual = Residual(mic_count, self._stft.frequencies_hz)
         self._unsettled = self._settled = 0
         self._estimates: deque[Estimate] = deque()
 
@@ -97,8 +97,9 @@ class Canceller:
     def _see(self, frame: Signals) -> None:
         path = self._path = self._path or EchoPath(self._mic_count, self._stft, self._hindsight)
         self._unsettled, self._audible_frames = self._unsettled + 1, self._audible_frames - 1
-        spectra = scipy.fft.rfft(frame[:-1] * self._window)
-        self._estimates += path.see(spectra[:-2], spectra[-2:], is_whole=not frame[-1].any())
+        bent = frame[-3] * (1 - 1 / (1 + frame[-3] ** 2))  # the cube, which a strained loudspeaker adds, kept in bounds
+        spectra = scipy.fft.rfft(np.vstack([frame[:-1], bent]) * self._window)
+        self._estimates += path.see(spectra[:-3], spectra[-3:], is_whole=not frame[-1].any())
         if not self._audible_frames:
             self._estimates += path.pause()
         while len(self._estimates) > (self._hindsight if self._audible_frames else 0):

@@ -1,4 +1,4 @@
-"""Which of a stream's tracks are reported, and under which ids, for an array that has sectors."""
+"""Which of a stream's tracks are reported: those in the array's sectors, but not the robot's own loudspeaker."""
 
 from __future__ import annotations
 
@@ -6,41 +6,70 @@ import numpy as np
 
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats
-from barnowl.methods.following import Followed
+from barnowl.conditioning.loudspeaker import LiveLoudspeaker
+from barnowl.methods.following import Followed, Signals
 from barnowl.options import MOST_SOURCES, Options
 
 _GRACE_S = 0.5  # outside the sectors, so that a source on an edge does not come and go
+_PROBATION_S = 0.5  # for which a track at the loudspeaker must sound too loud to be it; a new track's level is a guess
+_HELD_S = 1.0  # of a track's audio is kept until it is reported, so that its first word is whole
 
 
 class Admission:
-    """The method follows every source, so that those outside are kept out of the others' audio."""
+    """The method follows the others too, and so keeps them out of the audio. Ids count those that are reported."""
 
-    def __init__(self, array: Array, options: Options, hop_s: float) -> None:
+    def __init__(self, array: Array, options: Options, rate: int, hop_s: float) -> None:
         self._array, self._hop_s, self._most = array, hop_s, options.count or MOST_SOURCES
-        self._admits_all = options.toward_deg is not None
+        self._are_asked_for = options.toward_deg is not None
         self._ids: dict[int, int] = {}
-        self._outside_s: dict[int, float] = {}  # of those admitted now
+        self._outside_s: dict[int, float] = {}  # of those that are reported now
+        self._probation_s: dict[int, float] = {}  # still to be served
+        self._held: dict[int, Signals] = {}
+        self._most_held = round(_HELD_S * rate)
 
-    def admitted(self, followed: list[Followed], rotation: Floats | None) -> list[Followed]:
+    def admitted(
+        self, followed: list[Followed], rotation: Floats | None, loudspeaker: LiveLoudspeaker | None
+    ) -> list[Followed]:
         """`rotation` turns the array's frame into that of the directions."""
-        if not followed:
-            self._outside_s = {}
-            return []
+        if not followed or (loudspeaker is None and not self._array.sectors):
+            self._outside_s, self._held, self._probation_s = {track.id: 0.0 for track in followed}, {}, {}
+            self._ids.update((key, key) for key in self._outside_s)
+            return followed
         rotation = np.eye(3) if rotation is None else rotation
         directions = np.array([track.direction[:3] for track in followed]) @ rotation
-        covered = self._array.covers(directions) | self._admits_all
-        is_inside = {track.id: bool(inside) for track, inside in zip(followed, covered, strict=True)}
+        if not self._are_asked_for:
+            self._judge(followed, directions, loudspeaker)
+        if self._array.sectors:
+            turned = self._array.on_covered_side(directions) @ rotation.T
+            followed = [track._replace(direction=direction) for track, direction in zip(followed, turned, strict=True)]
+        if self._are_asked_for:
+            return followed
+        followed = [self._with_held_audio(track) for track in followed]
+        self._held = {t.id: t.audio for t in followed if t.id not in self._outside_s and t.audio is not None}
+        return [track._replace(id=self._ids[track.id]) for track in followed if track.id in self._outside_s]
+
+    def _with_held_audio(self, track: Followed) -> Followed:
+        held = self._held.get(track.id)
+        if held is None or track.audio is None or len(held) != len(track.audio):
+            return track
+        audio = np.concatenate([held, track.audio], axis=1)
+        return track._replace(audio=audio[:, -max(self._most_held, track.audio.shape[1]) :])
+
+    def _judge(self, followed: list[Followed], directions: Floats, loudspeaker: LiveLoudspeaker | None) -> None:
+        is_inside = dict(zip((track.id for track in followed), self._array.covers(directions), strict=True))
         self._outside_s = {
             key: 0.0 if is_inside[key] else outside_s + self._hop_s
             for key, outside_s in self._outside_s.items()
             if key in is_inside and (is_inside[key] or outside_s < _GRACE_S)
         }
-        for key in sorted(is_inside.keys() - self._outside_s.keys()):
-            if is_inside[key] and len(self._outside_s) < self._most:
-                self._outside_s[key] = 0.0
-                self._ids.setdefault(key, len(self._ids) + 1)
-        return [
-            track._replace(id=self._ids[track.id], direction=rotation @ direction)
-            for track, direction in zip(followed, self._array.on_covered_side(directions), strict=True)
-            if track.id in self._outside_s
-        ]
+        self._probation_s = {key: left_s for key, left_s in self._probation_s.items() if key in is_inside}
+        for track, direction in zip(followed, directions, strict=True):
+            if track.id in self._outside_s or not is_inside[track.id]:
+                continue
+            if loudspeaker and (loudspeaker.may_explain(direction) or track.id in self._probation_s):
+                left_s = self._probation_s.get(track.id, _PROBATION_S)
+                is_person = track.is_active and loudspeaker.is_too_loud(track.power_share)
+                self._probation_s[track.id] = left_s - self._hop_s if is_person else _PROBATION_S
+            if self._probation_s.get(track.id, 0) <= 0 and len(self._outside_s) < self._most:
+                self._outside_s[track.id] = 0.0
+                self._ids.setdefault(track.id, max(self._ids.values(), default=0) + 1)
