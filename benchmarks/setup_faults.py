@@ -240,10 +240,10 @@ def facing(seeds: range, speech: list[Path]) -> None:
             checkup = check(audio[:, order], RATE, barnowl.Array.from_positions(positions_m), front_then_left=True)
             channels = checkup.corrected.channels if checkup.corrected else right
             is_right = len(checkup.faults) == (name != "right") and np.array_equal(order[list(channels)], right)
-            is_open = any(doubt.kind in ("facing", "unheard") for doubt in checkup.doubts)
-            counts[name]["open" if is_open else "right" if is_right else "wrong"] += 1
+            is_open = any(doubt.kind in ("facing", "tilt", "unheard") for doubt in checkup.doubts)
+            counts[name]["right" if is_right else "open" if is_open else "wrong"] += 1
     print("\nFront, then left, in one recording:\n")
-    print_head("Channels", "Scenes", "Ends in the true order", "Says it cannot tell", "Otherwise")
+    print_head("Channels", "Scenes", "Ends in the true order", "Does not, and says it may not", "Otherwise")
     for name, row in counts.items():
         print_row(name, row.total(), row["right"], row["open"], row["wrong"])
 

@@ -194,6 +194,23 @@ def test_the_respeakers_processed_channel_taken_for_a_microphone(channels):
     assert checkup.corrected.channels == (1, 2, 3, 4)
 
 
+def test_a_boards_recording_of_its_microphones_alone():
+    array = barnowl.load_array("respeaker-usb")
+    audio = render(array.positions_m, [25, -70], duration_s=3).audio
+    healthy, faulty = (check(sound, RATE, array) for sound in (audio, with_channel(audio, 0, 0)))
+    assert (healthy.verdict, healthy.corrected) == ("healthy", None)
+    assert "microphones alone" in doubts(healthy)["channels"]
+    assert (named(faulty), faulty.corrected.channels) == ([("dead", 0)], (1, 2, 3))
+
+
+def test_an_upright_ring_may_still_be_upside_down():
+    positions_m = ring(6)[:, [2, 0, 1]]
+    front, left = (render(positions_m, [azimuth_deg]) for azimuth_deg in (0, 90))
+    checkup = check(front.audio, RATE, front.array, left=left.audio)
+    assert checkup.verdict == "healthy"
+    assert "upside down" in doubts(checkup)["tilt"]
+
+
 def test_a_swap_among_64_microphones():
     positions_m = np.array([[x, y, 0] for x in range(8) for y in range(8)]) * 0.03
     scene, order = render(positions_m, [25, -70], duration_s=2), np.arange(64)
@@ -243,7 +260,7 @@ def test_front_then_left_settles_the_order(shape, order, kind, is_one_recording)
     else:
         checkup = check(audio[: 2 * RATE], RATE, array_of(shape), left=audio[2 * RATE :])
     assert [fault.kind for fault in checkup.faults] == [kind] * bool(kind)
-    assert "facing" not in doubts(checkup)
+    assert not {"facing", "tilt"} & set(doubts(checkup))
     assert not kind or checkup.corrected.channels == tuple(np.argsort(order))
 
 
@@ -319,6 +336,7 @@ def test_the_corrected_file_passes_and_is_never_overwritten_unasked(run, tmp_pat
     document = json.loads(run(audio, "--json", "-o", "new.toml").stdout)
     assert (document["verdict"], document["faults"][0]["channels"]) == ("faulty", [1, 2])
     assert document["corrected_toml"] == (tmp_path / "new.toml").read_text()
+    assert document["corrected_toml"].startswith("# Not settled")
     assert run(audio, array="new.toml").exit_code == 0
     before = (tmp_path / "ring.toml").read_text()
     assert run(audio, "-o", "ring.toml").exit_code == 2

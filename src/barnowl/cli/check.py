@@ -76,7 +76,7 @@ def check(
                 (scratch / output.name).write_text(toml, encoding="utf-8")
             terminal.note(f"Wrote {output}")
         elif output:
-            terminal.note(f"There is nothing that an array file can correct, so {output} was not written.")
+            terminal.note(f"There is no corrected array file, so {output} was not written.")
     raise typer.Exit(_STATUS[checkup.verdict])
 
 
@@ -101,4 +101,5 @@ def _show(terminal: Terminal, checkup: Checkup, name: str, toml: str | None) -> 
     if toml:
         terminal.say("The corrected array file", "bold")
         for line in toml.splitlines():
-            terminal.say(line)
+            if not line.startswith("#"):  # The comments repeat what is not settled.
+                terminal.say(line)

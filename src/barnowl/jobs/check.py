@@ -69,9 +69,11 @@ def corrected_toml(checkup: Checkup, given: Array, base: PathLike, folder: Path 
     An array with no positions is written as changes to `base`, the file or preset that `given` came from. That cannot
     leave a microphone out, and there is then no file.
     """
-    array = checkup.corrected
-    if array is None or array.positions_m is not None:
-        return None if array is None else array_toml(array)
+    if (array := checkup.corrected) is None:
+        return None
+    caveats = "".join(f"# Not settled: {doubt.message}\n" for doubt in checkup.doubts)
+    if array.positions_m is not None:
+        return caveats + array_toml(array)
     if array.mic_count < given.mic_count:
         return None
     keys = {
@@ -82,7 +84,9 @@ def corrected_toml(checkup: Checkup, given: Array, base: PathLike, folder: Path 
         "playback_channels": array.playback_channels,
         "yaw_deg": next((fault.amount for fault in checkup.faults if fault.kind == "turned"), None),
     }
-    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value)
+    return caveats + "".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value
+    )
 
 
 def checkup_document(checkup: Checkup, array: Array, toml: str | None) -> dict[str, Any]:

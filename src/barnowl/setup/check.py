@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from barnowl.arrays.array import Array, check_array
 from barnowl.conditioning.recording import without_dc
-from barnowl.conditioning.samples import Reader, checked_rate, microphone_signals
+from barnowl.conditioning.samples import Reader, channel_signals, checked_rate, layout_warnings
 from barnowl.errors import InputError
 from barnowl.setup.arrivals import Arrivals, arrivals_of
 from barnowl.setup.findings import Checkup, Doubt, Fault
@@ -50,6 +50,17 @@ def check(
             "Record both in the same way."
         )
     stream = np.concatenate(parts, axis=1)
+    doubts = [Doubt("channels", warning) for warning in layout_warnings(len(stream), array)]
+    if doubts:  # The recording has the microphones alone, and a correction is for such recordings.
+        array = replace(array, device=None).with_channels(np.argsort(np.argsort(array.channels or ())).tolist())
+    front_share = None if left is None else parts[0].shape[1] / stream.shape[1]
+    checkup = _examine(stream, rate, array, left is not None or front_then_left, front_share)
+    return replace(checkup, doubts=(*doubts, *checkup.doubts))
+
+
+def _examine(
+    stream: NDArray[np.float32], rate: int, array: Array, has_sides: bool, front_share: float | None
+) -> Checkup:
     wiring = wiring_of(stream, rate, array)
     mics, faults = wiring.sorting.mics, list(wiring.faults)
     hearing, inverted, arrivals = wiring.hearing.select(mics), [], None
@@ -75,8 +86,7 @@ def check(
     inverted = [row for row in range(len(mics)) if (row in inverted) != is_negated[row]]
     advice = "Exchange its two wires, or change its sign when you record."
     faults += [Fault("inverted", f"Channel {channels[r]} is inverted. {advice}", (channels[r],)) for r in inverted]
-    share = parts[0].shape[1] / stream.shape[1] if left is not None else None
-    sides = _front_and_left(hearing, share) if left is not None or front_then_left else None
+    sides = _front_and_left(hearing, front_share) if has_sides else None
     geometry = judge_geometry(wiring.array.select(mics), channels, evidence, sides)
     corrected = geometry.corrected or wiring.array.select(mics)
     left_out = {wiring.array.channels[mics[row]] for row in inverted if wiring.array.channels}
@@ -88,7 +98,7 @@ def check(
 def _stream(audio: ArrayLike, rate: int, array: Array) -> NDArray[np.float32]:
     """(channel, sample) with its peak at 1, so that squares neither overflow nor vanish."""
     samples = np.asarray(Reader.of(audio, rate, with_listed_channels(array)).read(0, round(LONGEST_S * rate)))
-    stream = without_dc(microphone_signals(samples, rate, replace(array, channels=tuple(range(samples.shape[1])))))
+    stream = without_dc(channel_signals(samples, rate, 0, "channel"))
     return np.asarray(stream / (np.abs(stream).max() or np.float32(1)))
 
 

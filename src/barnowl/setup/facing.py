@@ -14,7 +14,8 @@ TOLERANCE_DEG = 25.0  # how far off people stand when they are asked for the fro
 _YAWS_DEG = np.arange(-175.0, 181.0, 5.0)
 _ELEVATIONS_DEG = np.arange(-20.0, 56.0, 5.0)
 _MOST_ERROR = 0.25  # of the delays' energy; two talkers 50° apart in place of 90° leave about this
-_AS_GOOD = 0.06
+_AS_GOOD = 0.06  # more of that energy than the best choice leaves
+_TILT_SHARE = 0.2  # of the array's width
 _LEAST_CHANGE = 0.3  # of that energy, between the two talkers' delays
 
 
@@ -27,12 +28,14 @@ class Facing:
         mirror_axis: The coordinate whose sign is to be changed, where no order can mirror the array.
         yaw_deg: The turn that is left, or 0 if it is within `TOLERANCE_DEG`.
         is_mirrored: Whether no turn alone would do.
+        may_be_tilted: Whether an order that puts the channels at other heights fits as well.
     """
 
     symmetry: Order
     mirror_axis: int | None
     yaw_deg: float
     is_mirrored: bool
+    may_be_tilted: bool
 
 
 def facing_of(layout: Layout, delays_s: Floats) -> Facing | None:
@@ -62,4 +65,6 @@ def facing_of(layout: Layout, delays_s: Floats) -> Facing | None:
     if turns_deg[best] > TOLERANCE_DEG and turns_deg[order_count:].min() <= TOLERANCE_DEG and not fits[0]:
         best = order_count + int(turns_deg[order_count:].argmin())
     yaw_deg = float(yaws_deg[best]) if turns_deg[best] > TOLERANCE_DEG else 0.0
-    return Facing(*choices[best], yaw_deg, is_mirrored=not fits[0])
+    heights_s = layout.points_s[np.argsort(layout.symmetries[fits[:order_count]]), 2]
+    may_be_tilted = len(heights_s) > 1 and np.ptp(heights_s, axis=0).max() > _TILT_SHARE * layout.gaps_s.max()
+    return Facing(*choices[best], yaw_deg, not fits[0], bool(may_be_tilted))

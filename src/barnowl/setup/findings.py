@@ -22,7 +22,7 @@ FaultKind = Literal[
     "mirrored",
     "turned",
 ]
-DoubtKind = Literal["unheard", "order", "scale", "facing"]
+DoubtKind = Literal["unheard", "channels", "order", "scale", "facing", "tilt"]
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def judge_geometry(array: Array, channels: list[int], evidence: Evidence, sides:
         array, layout, fit = _stretched(array, np.full(3, scale.factor)), layout.scaled(scale.factor), 0.0
     elif scale.is_open:
         message = (
-            "The array may be smaller than its positions say: every talker seems to stand broadside to it, and the "
+            "The array's size is not confirmed: every talker seems to stand broadside to it, and the "
             "room has too little echo to measure it by. Speak from beside it, in line with its microphones."
         )
         doubts.append(Doubt("scale", message))
@@ -52,6 +52,9 @@ def judge_geometry(array: Array, channels: list[int], evidence: Evidence, sides:
         facing = facing_of(layout, np.array([side.delays_s[0, order] for side in sides]))
     if facing:
         order = order[facing.symmetry]
+        if facing.may_be_tilted:
+            message = "The array may be upside down or tilted. Speak from above it, and see that `locate` says so."
+            doubts.append(Doubt("tilt", message))
     else:
         doubts.append(_facing_doubt(array, layout, was_tried=sides is not None))
     if (order != evidence.unchanged).any():
@@ -98,7 +101,7 @@ def _order_fault(order: Order, channels: list[int], layout: Layout, facing: Faci
     is_symmetry = (layout.symmetries == order).all(1).any()
     right = f"The microphones are on channels {listed(channels[row] for row in order)}, in that order."
     if len(layout.symmetries) > 1 and not facing:
-        right += " That is the simplest of the orders that fit, and the others are turned or mirrored."
+        right += " Orders that are turned or mirrored from this one fit as well, so settle the facing first."
     if roll := roll_of(order):
         return Fault("rotated", f"The channel order is rotated by {roll}. {right}", moved, roll)
     if is_symmetry and len(order) > 2 and facing:

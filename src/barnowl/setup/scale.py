@@ -22,9 +22,10 @@ _SHORT_REACH = 0.62  # half the size gives at most 0.5
 _USUAL_REACH = 0.9  # of a talker a little above a flat array
 _TINY_REACH = 0.12  # two talkers are hardly ever both within 7° of a flat array's axis
 _WIDE_RATIO, _NARROW_RATIO, _TINY_RATIO = 1.7, 0.8, 0.3
-_HIGH_TRUST, _GOOD_TRUST, _SOME_TRUST = 0.5, 0.35, 0.15
+_GOOD_TRUST, _SOME_TRUST = 0.35, 0.15
 _GOOD_BIAS, _SOME_BIAS = 1.08, 1.3  # noise makes spacings seem wider, the more so in a dry room
-_BETTER = 0.97  # the misfit at the measured scale, over that at the given one
+# The misfit at the measured scale over that at the given one: where the delays point the same way, and where not.
+_BETTER, _FAR_BETTER = 0.99, 0.85
 _FIRM_SHARE = 0.25  # of the first talker's support
 
 
@@ -62,16 +63,19 @@ def scale_of(layout: Layout, arrivals: Arrivals, spacings: Spacings, order: Orde
     is_trusted = trust > _GOOD_TRUST
     measured = ratio / (_GOOD_BIAS if is_trusted else _SOME_BIAS)
     if reaches[0] > _LONG_REACH or (reach > _LONG_REACH and not is_trusted):
-        return _usual(max(measured, reaches[0]) if is_trusted else reach / _USUAL_REACH)
+        least = reaches[0] if is_trusted else reach / _USUAL_REACH
+        is_only_bound = is_trusted or (len(directions) == 1 and trust > _SOME_TRUST)
+        return _usual(max(measured, least) if is_only_bound else least)
     if len(directions) == 2 and len(reaches) > 1 and reach < _TINY_REACH and ratio < _TINY_RATIO:
         return _usual(max(measured, reach))
-    is_wide = ratio > _WIDE_RATIO and is_trusted and (reach > _FULL_REACH or trust > _HIGH_TRUST)
+    is_wide = ratio > _WIDE_RATIO and is_trusted
     is_narrow = reach < _SHORT_REACH and ratio < _NARROW_RATIO and trust > _SOME_TRUST
     if len(order) == 2:  # One pair cannot tell reverberation from direct sound.
         return Scale(is_open=bool(reach < _SHORT_REACH))
     if is_wide or is_narrow:
         gaps_s = layout.gaps_s[np.ix_(np.argsort(order), np.argsort(order))]
-        if spacings.misfit(gaps_s * ratio) < _BETTER * spacings.misfit(gaps_s * _GOOD_BIAS):
+        needed = _BETTER if is_narrow or reach > _FULL_REACH else _FAR_BETTER
+        if spacings.misfit(gaps_s * ratio) < needed * spacings.misfit(gaps_s * _GOOD_BIAS):
             return _usual(max(measured, reach))
     return Scale(is_open=bool(reach < _SHORT_REACH and not (is_trusted and ratio > _NARROW_RATIO)))
 

@@ -21,9 +21,7 @@ _GAPS_S = 1.2e-5 * 2 ** (np.arange(260) / _STEPS_PER_OCTAVE)  # from 4 mm to 3 m
 _NO_GAP_S = 3e-5  # a centimetre; a narrower gap is direct sound that reaches both at once
 _BAND_EDGES_HZ = (300, 600, 1000, 1600, 2400, 3500, 5000)
 _ROUNDS = 5
-_FIRST_TOTAL = 0.9
-# From a start with no direct sound, a talker who stands broadside may be taken for a narrow gap.
-_OTHER_DIRECT_SHARE, _CLEARLY_BETTER = 0.6, 0.85
+_FIRST_SHARE = 0.9
 _MOST_PAIRS = 150  # are enough to fit the shares a and b
 _RIDGE = 1e-3
 _MODEL_ERROR = 0.002  # in squared coherence: no room is quite diffuse, so no fit is trusted beyond this
@@ -64,10 +62,10 @@ class _Pairs:
             shares[:, band] = _shares((terms.conj() @ terms.T).real, (terms.conj() @ measured).real)[:, None]
         return shares
 
-    def settled(self, direct_share: float) -> NDArray[np.float32]:
-        """The a and b that fitting in turn reaches, from a start at which so much of the sound is direct."""
-        start = [_FIRST_TOTAL - direct_share, *[direct_share / len(self.direct)] * len(self.direct)]
-        shares = np.outer(start, np.ones(len(self.frequencies_hz))).astype(np.float32)
+    def settled(self) -> NDArray[np.float32]:
+        """The a and b that fitting in turn reaches, from a start with no direct sound."""
+        shares = np.zeros((1 + len(self.direct), len(self.frequencies_hz)), np.float32)
+        shares[0] = _FIRST_SHARE
         for _ in range(_ROUNDS):
             shares = self.shares(self.misfits(shares).argmin(1))
         return shares
@@ -105,9 +103,7 @@ def spacings_of(hearing: Hearing, delays_s: Floats) -> Spacings:
     first, second = np.triu_indices(count, 1)
     some = np.linspace(0, len(first) - 1, min(len(first), _MOST_PAIRS)).astype(int)
     sample = pairs(first[some], second[some])
-    shares, other = sample.settled(0.0), sample.settled(_OTHER_DIRECT_SHARE)
-    if sample.misfits(other).min(1).sum() < _CLEARLY_BETTER * sample.misfits(shares).min(1).sum():
-        shares = other
+    shares = sample.settled()
     misfits, every = pairs(first, second).misfits(shares), np.arange(len(first))
     best = misfits.argmin(1)
     beside = (best + np.array([[-_STEPS_PER_OCTAVE], [_STEPS_PER_OCTAVE]])).clip(0, len(_GAPS_S) - 1)
