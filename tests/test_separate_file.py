@@ -41,7 +41,7 @@ def test_silence_gives_a_scene_without_sources(tmp_path):
 
 
 def test_a_noise_file_reaches_the_driver_at_the_recordings_rate(tmp_path, monkeypatch):
-    monkeypatch.setattr(recording, "analyze", lambda reader, array, options, store, noise, progress: noise)
+    monkeypatch.setattr(recording, "analyze", lambda reader, array, options, store, noise, *_: noise)
     noise = saved(tmp_path / "fans.wav", np.full((48_000, 4), 0.25), 48_000)
     given = recording.run_on_file(saved(tmp_path / "talk.wav"), ARRAY, noise=noise)
     assert given.shape == (DEMO.rate, 4)
@@ -70,7 +70,7 @@ def test_other_mistakes_are_not_blamed_on_the_recording(tmp_path):
         separate_file(path, ARRAY, tmp_path, noise=saved(tmp_path / "fans.wav", AUDIO[:, :2]))
     with pytest.raises(InputError, match=r"^There is no option 'sources'"):
         separate_file(path, ARRAY, tmp_path, sources=2)
-    with pytest.raises(InputError, match=r"^array is 'array\.toml'.*load_array"):
+    with pytest.raises(InputError, match=r"^The array is a str.*load_array"):
         separate_file(path, "array.toml", tmp_path)
 
 

@@ -180,7 +180,7 @@ class _Analysis:
         progress: Progress | None,
     ) -> None:
         reader, warnings = unrolled(reader, array)
-        warnings += layout_warnings(as_samples(reader.read(0, 1)).shape[1], array)
+        warnings += reader.warnings + layout_warnings(as_samples(reader.read(0, 1)).shape[1], array)
         playback = audible_playback(reader, array, playback)
         self._reader, self._array, self._options, self._store, self._progress = reader, array, options, store, progress
         self._rate, self._symmetry, self._share_done = reader.rate, array.response.symmetry, 0.0
@@ -194,7 +194,7 @@ class _Analysis:
         else:
             survey = Survey.of(reader, array, lambda share: self._report("Checking", _SURVEY_SHARE * share))
             own_noise = None if noise is None else noise_signals(noise, reader.rate, array, survey.loudest or np.inf)
-            self._own_voice = playback and OwnVoice(reader, playback, array, survey.loudest or 1.0)
+            self._own_voice = OwnVoice(reader, playback, array, survey.loudest or 1.0) if playback else None
             self._recordings = lambda: self._conditioned(survey, own_noise)
             self._reference_mic, self._warnings = survey.reference_mic, warnings + survey.warnings
 
@@ -319,7 +319,9 @@ class _Analysis:
 def _on_covered_side(source: Source, array: Array) -> Source:
     if not array.sectors:
         return source
-    angles = np.array([(place.azimuth_deg, place.elevation_deg) for place in (source, *source.track)])
+    angles = np.array(
+        [(source.azimuth_deg, source.elevation_deg), *((p.azimuth_deg, p.elevation_deg) for p in source.track)]
+    )
     (azimuth_deg, elevation_deg), *others = angles_deg(array.on_covered_side(unit_vectors(*angles.T))).tolist()
     track = tuple(TrackPoint(point.time_s, *other) for point, other in zip(source.track, others, strict=True))
     return replace(source, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg, track=track)

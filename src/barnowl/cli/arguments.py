@@ -7,13 +7,19 @@ import typer
 
 from barnowl import options
 from barnowl.errors import InputError
+from barnowl.io import pcm
 
-ArrayFile = Annotated[Path, typer.Option("--array", metavar="FILE", help="The array's TOML file.")]
+ArrayFile = Annotated[
+    Path, typer.Option("--array", metavar="NAME|FILE", help="A preset, as `barnowl arrays` lists, or an array file.")
+]
 OutDir = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in that folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
-Method = Annotated[options.Method, typer.Option(help="auto is the best for the array; music-cgmm is as published.")]
+Method = Annotated[
+    options.Method,
+    typer.Option(help="auto is the best for the array; music-cgmm and, for two ears, sscl are as published."),
+]
 Count = Annotated[int | None, typer.Option(metavar="N", help="The number of sources, if it is known.")]
 Toward = Annotated[
     list[str] | None,
@@ -22,6 +28,12 @@ Toward = Annotated[
 Noise = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A recording of the robot's own noise, to be left out.")
 ]
+Playback = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="What the robot's loudspeaker played meanwhile, to be cancelled.")
+]
+Rate = Annotated[int | None, typer.Option(metavar="HZ", help="Of a headerless input; by default, the preset's.")]
+Channels = Annotated[int | None, typer.Option(metavar="N", help="Of a headerless input; by default, the array's.")]
+SampleFormat = Annotated[pcm.SampleFormat | None, typer.Option(help="Of a headerless input; by default, the preset's.")]
 Filter = Annotated[
     options.Filter, typer.Option(help="How audio is extracted. mvdr is linear, and suits speech recognizers.")
 ]

@@ -19,11 +19,14 @@ def listen(
         str | None, typer.Option(metavar="NAME", help="A sound card, by part of its name; else the default one.")
     ] = None,
     input: Annotated[
-        str | None, typer.Option(metavar="FILE|-", help="An audio file, or - for raw samples on stdin.")
+        str | None,
+        typer.Option(
+            metavar="FILE|-", help="An audio file, a quoted pattern of mono ones, or - for raw samples on stdin."
+        ),
     ] = None,
     rate: Annotated[int | None, typer.Option(metavar="HZ", help="Negotiated with a card; required for stdin.")] = None,
     channels: Annotated[
-        int | None, typer.Option(metavar="N", help="Of the card or stdin; by default, what the array needs.")
+        int | None, typer.Option(metavar="N", help="Of the card or raw samples; by default, what the array needs.")
     ] = None,
     sample_format: Annotated[
         SampleFormat | None, typer.Option(help="Negotiated with a card; s16 by default for stdin.")
@@ -42,6 +45,10 @@ def listen(
     count: arguments.Count = None,
     toward: arguments.Toward = None,
     noise: arguments.Noise = None,
+    playback: arguments.Playback = None,
+    playback_device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A second card that carries what the loudspeaker plays.")
+    ] = None,
     filter: arguments.Filter = "best",
     dereverberate: arguments.Dereverberate = False,
     all_channels: arguments.AllChannels = False,
@@ -75,6 +82,8 @@ def listen(
             overwrite=overwrite,
             audio=out_dir is not None and not no_audio,
             noise=noise,
+            playback=playback,
+            playback_device=playback_device,
             method=method,
             count=count,
             toward_deg=arguments.toward_deg(toward),

@@ -22,7 +22,7 @@ class EchoClock:
 
     def turn(self, offset_s: float) -> Spectra:
         """(freq,), which brings a spectrum forward by that much."""
-        return np.exp(1j * offset_s * self._radians).astype(np.complex64)
+        return np.asarray(np.exp(1j * offset_s * self._radians), np.complex64)
 
     def follow(self, misfit: Spectra, trust: Singles) -> None:
         """One frame. In each bin of the band, the misfit is trust·jωδ for an echo that came δ early."""

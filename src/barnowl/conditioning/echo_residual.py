@@ -23,7 +23,7 @@ _OVER_LEAK, _OVER_UNCERTAINTY = 3.0, 0.5  # a point this many times louder than 
 # One that comes from the loudspeaker's side must be louder still, and reach this share of the echo's power.
 _ALIGNED_RISE, _ALIGNED_SHARE = 3.0, 0.005
 _OVER_SPILL, _MOST_SPILL, _OVER_FLOOR, _SIGNATURE_KEPT = 3.0, 0.15, 2.0, 0.98
-# A frame with few points clear of their limit holds nobody, and those are the residual's own peaks.
+# A frame holds nobody if few of its points come from elsewhere or are this far over their limit. All of it then goes.
 _CLEAR_SHARES, _ALIGNED_CLEAR, _EMPTY_FRAME_RISE, _PRESENCE_DECAY = (0.01, 0.03), 60.0, 400.0, 0.85
 # Low frequencies hold most of a voice and tell little of a direction, so the limits fade in.
 _FADE_HZ, _LEAST_FADE = (250.0, 700.0), 0.1
@@ -81,7 +81,7 @@ class Residual:
         self._signature += (echo * along.conj() - self._signature * squared_magnitude(along)) * share
         self._signature /= np.sqrt(squared_magnitude(self._signature).sum(0))
         across = power - squared_magnitude((self._signature.conj() * error).sum(0)) / len(error)
-        return across < np.minimum(_OVER_SPILL * self._spill_sum * share, _MOST_SPILL) * power + slack
+        return np.asarray(across < np.minimum(_OVER_SPILL * self._spill_sum * share, _MOST_SPILL) * power + slack)
 
     def _follow_floor(self, power: Singles) -> Singles:
         self._frame_count += 1

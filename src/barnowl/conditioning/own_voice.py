@@ -57,7 +57,7 @@ class OwnVoice:
             yield clean
 
     def explains(self, direction: Floats, energy: float, segments: Sequence[Segment]) -> bool:
-        """Whether a source in the latest window, with this energy at one microphone, is what is left of the playback."""
+        """Whether a source in the latest window, with this energy at one microphone, is a rest of the playback."""
         edges_s = np.array([(segment.start_s, segment.end_s) for segment in segments] or [(0, np.inf)])
         edges = np.clip(edges_s * self._reader.rate - self._start, 0, len(self._echo_energy) - 1).astype(int)
         return self._loudspeaker.explains(direction, energy, float(np.diff(self._echo_energy[edges]).sum()))

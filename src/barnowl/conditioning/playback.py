@@ -70,7 +70,7 @@ class Canceller:
             references[0], references[1] = (playback[0] + playback[-1]) / 2, (playback[0] - playback[-1]) / 2
         self._input = np.concatenate([self._input, np.concatenate([signals, references])], axis=1)
         self._echo = np.concatenate([self._echo, np.zeros((mics + 1, signals.shape[1]), np.float32)], axis=1)
-        is_audible = (np.abs(self._input[mics:-1]) > AUDIBLE).any(0)
+        is_audible = np.abs(self._input[mics:-1]).max(0) > AUDIBLE
         with thread_limit(1):  # a frame is too little work to share out
             while (end := self._framed * hop + size) <= len(is_audible):
                 if is_audible[end - hop : end].any():

@@ -24,11 +24,13 @@ class Reader:
 
     Attributes:
         read: Gives (sample, channel) from one sample up to another.
+        warnings: What had to be assumed in order to read it.
     """
 
     sample_count: int
     rate: int
     read: Callable[[int, int], ArrayLike]
+    warnings: tuple[str, ...] = ()
 
     @staticmethod
     def of(audio: ArrayLike, rate: int, array: Array) -> Reader:

@@ -15,7 +15,14 @@ import soundfile
 from numpy.typing import NDArray
 
 from barnowl.errors import InputError
+from barnowl.io.pcm import HEADERS, PcmLayout
 from barnowl.io.problems import PathLike, naming
+
+HeaderCheck = Callable[[int, int, int], object]
+"""Is given a recording's sample count, channel count and rate, and may refuse it."""
+
+HEADERLESS_SUFFIXES = (".raw", ".pcm")
+_SUBTYPES = {"f32": "FLOAT", "s32": "PCM_32", "s24": "PCM_24", "s16": "PCM_16"}
 
 # A WAV header counts bytes in 32 bits. The margin leaves room for the header itself.
 MOST_WAV_BYTES = 2**32 - 2**16
@@ -62,6 +69,7 @@ class AudioFile:
 
     def __init__(self, file: soundfile.SoundFile) -> None:
         self._file, self.rate, self.sample_count = file, int(file.samplerate), int(file.frames)
+        self.channel_count = int(file.channels)
         self._start, self._held = 0, np.zeros((0, file.channels), np.float32)
         if file.format == "MP3":
             self.sample_count = self._skip(file.frames)
@@ -95,13 +103,12 @@ class AudioFile:
 
 
 @contextmanager
-def open_audio(path: PathLike, check_header: Callable[[int, int, int], object] | None = None) -> Iterator[AudioFile]:
-    """Open a file of any format that soundfile opens.
-
-    `check_header(sample_count, channel_count, rate)` may refuse the file before it is decoded.
-    """
+def open_audio(
+    path: PathLike, check_header: HeaderCheck | None = None, layout: PcmLayout | None = None
+) -> Iterator[AudioFile]:
+    """Open a file of any format that soundfile opens or, given its layout, a headerless one."""
     with naming(path):
-        file = _open(Path(path))
+        file = _open(Path(path), layout)
     with file:
         with naming(path):
             _check_complete(file)
@@ -111,12 +118,20 @@ def open_audio(path: PathLike, check_header: Callable[[int, int, int], object] |
         yield opened
 
 
-def read_audio(
-    path: PathLike, check_header: Callable[[int, int, int], object] | None = None, most_s: float = np.inf
-) -> Audio:
+def read_audio(path: PathLike, check_header: HeaderCheck | None = None, most_s: float = np.inf) -> Audio:
     """Read a whole file, or its first seconds. The other arguments are those of `open_audio`."""
     with open_audio(path, check_header) as file, naming(path):
         return Audio(file.read(0, int(min(file.sample_count, most_s * file.rate))), file.rate)
+
+
+def check_headerless(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) in HEADERS:
+                raise InputError(
+                    "A file with a header states its own rate, channels and sample format. Leave them out, and name it "
+                    "by its format, such as .wav."
+                )
 
 
 def write_wav(path: Path, samples: NDArray[np.floating[Any]], rate: int) -> None:
@@ -133,20 +148,24 @@ def _native(path: Path) -> str | bytes:
     return os.fsencode(path.absolute()) if os.name == "posix" else str(path)
 
 
-def _open(path: Path) -> soundfile.SoundFile:
+def _open(path: Path, layout: PcmLayout | None) -> soundfile.SoundFile:
     if path.is_fifo() or path.is_char_device():
         raise InputError("This is a pipe or a device; expected a file. Save the recording first.")
     with path.open("rb") as file:
         if not file.read(1):
             raise InputError("The file is empty; expected audio.")
-    if path.suffix.lower() == ".raw":
+    if not layout and path.suffix.lower() in HEADERLESS_SUFFIXES:
         raise InputError("Headerless audio does not state its rate and channels. Convert it to WAV.")
     try:
+        if layout:
+            subtype = _SUBTYPES[layout.sample_format]
+            return soundfile.SoundFile(_native(path), "r", layout.rate, layout.channel_count, subtype, "LITTLE", "RAW")
         return soundfile.SoundFile(_native(path))
     except soundfile.LibsndfileError as error:
         raise InputError(
             f"This is not an audio file, or its header is truncated or damaged ({error.error_string}) "
-            "Expected WAV, FLAC, AIFF, Ogg or another format that libsndfile reads."
+            "Expected WAV, FLAC, AIFF, Ogg or another format that libsndfile reads. "
+            "For headerless samples, give --rate and --sample-format."
         ) from None
 
 

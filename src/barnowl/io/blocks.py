@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 LIVE_BLOCK_S = 0.016  # half of the default method's hop, so that an update waits little for its last block
+_Opened = TypeVar("_Opened")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Block:
-    """The next samples of an input. `Stream.push(block.audio, gap=block.gap, shed=block.shed)` takes them.
+    """The next samples of an input.
+
+    `Stream.push(block.audio, playback=block.playback, gap=block.gap, shed=block.shed)` takes them.
 
     Attributes:
         audio: float32 (sample, channel), with integers scaled to ±1.
@@ -24,6 +27,7 @@ class Block:
         capture_time_s: The Unix time of the first sample; None for a file that does not say.
         gap: How many samples were lost just before this block.
         shed: The reader is behind, and should do only what cannot be left out.
+        playback: (sample, 2) from a second input, what the robot's loudspeaker played meanwhile.
     """
 
     audio: NDArray[np.float32] = field(repr=False)
@@ -31,6 +35,7 @@ class Block:
     capture_time_s: float | None = None
     gap: int = 0
     shed: bool = False
+    playback: NDArray[np.float32] | None = field(default=None, repr=False)
 
     @property
     def end_sample(self) -> int:
@@ -45,11 +50,13 @@ class Capture(ABC):
         rate: Samples per second.
         channel_count: Of each block, microphones or not.
         is_stopped: Whether `stop` was called.
+        warnings: What had to be assumed in order to read it.
     """
 
     name: str
     rate: int
     channel_count: int
+    warnings: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         self.is_stopped = False
@@ -58,6 +65,10 @@ class Capture(ABC):
     @abstractmethod
     def blocks(self, pause_s: float = 0.0) -> Iterator[Block]:
         """Start, for a reader that may pause this long between two blocks without being behind."""
+
+    def closing_with(self, resource: AbstractContextManager[_Opened]) -> _Opened:
+        """Open something that is closed when this input is."""
+        return self._resources.enter_context(resource)
 
     def stop(self) -> None:
         """End the blocks soon. Any thread or signal handler may call it."""

@@ -7,16 +7,15 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
-from pathlib import Path
 
 import numpy as np
 
 from barnowl.arrays.array import Array
 from barnowl.conditioning.samples import check_channels, checked_rate
-from barnowl.io.audio_file import open_audio
 from barnowl.io.blocks import LIVE_BLOCK_S, Block, Capture
 from barnowl.io.marks_file import Mark, marks_path, read_marks
 from barnowl.io.problems import naming
+from barnowl.io.recording_inputs import Given, stored_recording
 from barnowl.io.relay import Relay
 
 _BLOCK_S = 0.25
@@ -25,16 +24,18 @@ _BLOCK_S = 0.25
 class FileCapture(Capture):
     """As fast as it is read, and without loss. If it `is_live`, at its own speed, by a sound card's rules."""
 
-    def __init__(self, path: Path, array: Array, *, is_live: bool) -> None:
+    def __init__(self, given: Given, array: Array, *, is_live: bool) -> None:
         super().__init__()
-        self.name, self._path, self._is_live = path.name, path, is_live
+        recording = stored_recording(given, array)
+        self.name, self._path, self._is_live = recording.label.name, recording.label, is_live
 
         def check_header(_sample_count: int, channel_count: int, rate: int) -> None:
             self.rate, self.channel_count = checked_rate(rate), channel_count
             check_channels(channel_count, array)
 
-        deque(read_marks(marks_path(path)), maxlen=0)  # a bad mark is refused before any work
-        self._file = self._resources.enter_context(open_audio(path, check_header))
+        deque(read_marks(marks_path(self._path)), maxlen=0)  # a bad mark is refused before any work
+        self._file = self._resources.enter_context(recording.open(check_header))
+        self.warnings = self._file.warnings
 
     def blocks(self, pause_s: float = 0.0) -> Iterator[Block]:
         if not self._is_live:
@@ -59,7 +60,7 @@ class FileCapture(Capture):
                     gap += end - start
                 else:
                     with naming(self._path):
-                        audio = self._file.read(start, end)
+                        audio = np.asarray(self._file.read(start, end))
                     time_s = mark.capture_time_s and mark.capture_time_s + (start - mark.sample) / self.rate
                     shed = mark.state == "shed"
                     yield Block(audio=audio, start_sample=start, capture_time_s=time_s, gap=gap, shed=shed)

@@ -12,6 +12,7 @@ from barnowl.io.blocks import Block
 from barnowl.io.growing_wav import GrowingWav
 from barnowl.io.marks_file import MarksWriter, marks_path
 from barnowl.io.output_folder import OutputFolder
+from barnowl.io.playback_input import playback_path
 from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, audio_name
 from barnowl.results import Update
 
@@ -28,13 +29,18 @@ class LiveFolder:
     """
 
     def __init__(self, path: Path, *, raw: bool, overwrite: bool, inputs: Sequence[Path]) -> None:
-        names = [_RESERVE_NAME, RAW_NAME, marks_path(Path(RAW_NAME)).name] if raw else [_RESERVE_NAME]
+        names = (
+            [_RESERVE_NAME, RAW_NAME, *(beside(Path(RAW_NAME)).name for beside in (marks_path, playback_path))]
+            if raw
+            else [_RESERVE_NAME]
+        )
         own_names = re.compile("|".join([RESULT_NAMES.pattern, *map(re.escape, names)]), RESULT_NAMES.flags)
         self._path, self._keeps_raw = path, raw
         self._folder = OutputFolder(path, own_names, SCENE_NAME, overwrite, inputs)
         self._folder.check()
         self._marks = MarksWriter(marks_path(path / RAW_NAME))
         self._raw: GrowingWav | None = None
+        self._playback: GrowingWav | None = None
         self._sources: dict[int, GrowingWav] = {}
         self._reserved_bytes = 0
 
@@ -50,13 +56,16 @@ class LiveFolder:
                 self._raw = self._raw or GrowingWav(self._path / RAW_NAME, rate, block.audio.shape[1])
                 self._marks.add(block)
                 self._raw.write_at(block.start_sample, block.audio)
+                if block.playback is not None:
+                    self._playback = self._playback or GrowingWav(playback_path(self._raw.path), rate, 2)
+                    self._playback.write_at(block.start_sample, block.playback)
             for update in updates:
                 self._write_sources(update, rate)
 
     def finish(self, scene_json: str, sample_count: int) -> None:
         """Give every source's file that length, and write `scene.json`."""
-        if self._raw:
-            self._raw.close()
+        for wav in filter(None, (self._raw, self._playback)):
+            wav.close()
         for wav in self._sources.values():
             with suppress(OSError), wav:  # a file that lacks its last silence is still valid
                 wav.pad_to(sample_count)

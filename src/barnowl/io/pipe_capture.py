@@ -9,12 +9,11 @@ from collections.abc import Iterator
 
 from barnowl.errors import InputError
 from barnowl.io.blocks import Block, Capture
-from barnowl.io.pcm import SAMPLE_BYTES, SampleFormat, decode
+from barnowl.io.pcm import HEADERS, SAMPLE_BYTES, SampleFormat, decode
 from barnowl.io.problems import naming
 from barnowl.io.relay import Relay
 
 _MOST_READ_S = 0.1
-_HEADERS = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"FORM")
 _log = logging.getLogger(__name__)
 
 
@@ -43,7 +42,7 @@ class PipeCapture(Capture):
         with naming(self.name):
             while not self.is_stopped and (more := self._pipe.read(round(_MOST_READ_S * self.rate) * frame_bytes)):
                 content += more
-                if start == 0 and content.startswith(_HEADERS):
+                if start == 0 and content.startswith(HEADERS):
                     raise InputError(
                         "It begins with a file's header; expected raw samples. "
                         "Give arecord or sox `-t raw`, or give the file itself as the input."

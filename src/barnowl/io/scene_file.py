@@ -28,7 +28,14 @@ def audio_name(source_id: int) -> str:
     return f"source-{source_id}.wav"
 
 
-def scene_json(scene: Scene, input_name: str, noise_name: str | None = None, *, has_files: bool = False) -> str:
+def scene_json(
+    scene: Scene,
+    input_name: str,
+    noise_name: str | None = None,
+    *,
+    has_files: bool = False,
+    playback_name: str | None = None,
+) -> str:
     """The text of `scene.json`, for a scene found in the file of that name.
 
     With `has_files`, each source's audio file is named even if the source does not hold its samples.
@@ -39,7 +46,8 @@ def scene_json(scene: Scene, input_name: str, noise_name: str | None = None, *, 
         "input": input_name,
         "array": scene.array,
         "method": scene.method,
-        "options": asdict(scene.options) | ({"noise": noise_name} if noise_name else {}),
+        "options": asdict(scene.options)
+        | {key: name for key, name in (("noise", noise_name), ("playback", playback_name)) if name},
         "frame": scene.frame,
         "sample_rate": scene.sample_rate,
         "duration_s": scene.duration_s,
@@ -65,7 +73,13 @@ def _source_entry(source: Source, has_file: bool) -> dict[str, Any]:
 
 
 def write_scene(
-    folder: Path, scene: Scene, input_name: str, noise_name: str | None = None, *, has_files: bool = False
+    folder: Path,
+    scene: Scene,
+    input_name: str,
+    noise_name: str | None = None,
+    *,
+    has_files: bool = False,
+    playback_name: str | None = None,
 ) -> None:
     """Write a scene's files into a folder from `OutputFolder.writing`. With `has_files`, the audio is there already."""
     for source in scene.sources:
@@ -74,7 +88,8 @@ def write_scene(
     if scene.details is not None:
         arrays = {name: value for name, value in vars(scene.details).items() if value is not None}
         np.savez(folder / DETAILS_NAME, **arrays)
-    (folder / SCENE_NAME).write_text(scene_json(scene, input_name, noise_name, has_files=has_files), encoding="utf-8")
+    text = scene_json(scene, input_name, noise_name, has_files=has_files, playback_name=playback_name)
+    (folder / SCENE_NAME).write_text(text, encoding="utf-8")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -10,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from barnowl.arrays.array import Array
-from barnowl.conditioning.recording import LONGEST_NOISE_S
-from barnowl.conditioning.samples import check_shape
+from barnowl.arrays.array import Array, check_array
 from barnowl.errors import InputError
-from barnowl.io.audio_file import read_audio
 from barnowl.io.blocks import Block, Capture
+from barnowl.io.file_capture import FileCapture
 from barnowl.io.inputs import STDIN, capture
 from barnowl.io.live_folder import LiveFolder
 from barnowl.io.pcm import SampleFormat
+from barnowl.io.playback_input import Played, playback_path, played_from_device, played_from_file
 from barnowl.io.problems import PathLike, naming
+from barnowl.io.recording_inputs import Given, stored_recording
 from barnowl.io.scene_file import scene_json
-from barnowl.jobs.recording import Noise, noise_path
+from barnowl.jobs.recording import Sound, name_of, noise_samples, path_of
 from barnowl.jobs.scene_log import SceneLog
 from barnowl.options import Options
 from barnowl.results import Scene, Update
@@ -49,7 +48,7 @@ def listen(
     array: Array,
     *,
     device: str | None = None,
-    input: PathLike | None = None,
+    input: Given | None = None,
     rate: int | None = None,
     channels: int | None = None,
     sample_format: SampleFormat | None = None,
@@ -58,12 +57,15 @@ def listen(
     raw: bool = False,
     overwrite: bool = False,
     audio: bool = True,
-    noise: Noise = None,
+    noise: Sound = None,
+    playback: PathLike | None = None,
+    playback_device: str | None = None,
     **options: Any,
 ) -> Listener:
     """Open an input and warm up. Iterating over the result starts the capture, and yields `LiveUpdate`s.
 
-    The arguments from `array` to `realtime` are those of `capture`.
+    The arguments from `array` to `realtime` are those of `capture`. The input may also be anything that
+    `separate_file` reads.
 
     Args:
         out_dir: Gets `source-<id>.wav` as the stream goes, and `scene.json` when it ends.
@@ -71,34 +73,49 @@ def listen(
         overwrite: Replace earlier results.
         audio: With False, directions alone, which is cheaper.
         noise: A sample of the robot's own noise: a file at any rate, or (sample, channel) at the input's rate.
+        playback: A file of what the robot's loudspeaker plays from the input's start on, to be cancelled. By default,
+            the one beside a raw recording, or else the array's loopback channels.
+        playback_device: In place of that, a second sound card that carries it, such as a sound server's monitor.
         **options: As for `Stream`.
     """
     Options.from_keywords(options)
     if raw and out_dir is None:
         raise InputError("The raw input needs a folder to be written into. Give -o (out_dir= in Python).")
-    noise_file, folder = noise_path(noise), None
+    check_array(array)
+    if playback is not None and not path_of(playback):
+        raise InputError(f"playback is a {type(playback).__name__}; expected a path. Samples go to Stream.push.")
+    if playback_device is not None and (playback is not None or (input is not None and not realtime)):
+        raise InputError("A playback device goes with a live input, and with no playback file. Leave one out.")
+    stream_layout: dict[str, Any] = {"rate": rate, "channels": channels, "sample_format": sample_format}
+    stored, folder = None, None
+    if input is not None and input != STDIN and device is None:
+        stored = stored_recording(input, array, **stream_layout)
+        if playback is None and playback_device is None and playback_path(stored.label).exists():
+            playback = playback_path(stored.label)
     if out_dir is not None:
-        inputs = [Path(given) for given in (input, noise_file) if given not in (None, STDIN)]
+        inputs = [*(stored.paths if stored else ()), *filter(None, map(path_of, (noise, playback)))]
         folder = LiveFolder(Path(out_dir), raw=raw, overwrite=overwrite, inputs=inputs)
-    with ExitStack() as on_failure:
-        source = capture(
-            array,
-            device=device,
-            input=input,
-            rate=rate,
-            channels=channels,
-            sample_format=sample_format,
-            realtime=realtime,
+    with ExitStack() as opened:
+        source = opened.enter_context(
+            FileCapture(stored, array, is_live=realtime)
+            if stored
+            else capture(
+                array, device=device, input=None if input is None else STDIN, realtime=realtime, **stream_layout
+            )
         )
-        on_failure.enter_context(source)
-        if isinstance(noise, str | os.PathLike):
-            noise = read_audio(noise, partial(check_shape, array=array), LONGEST_NOISE_S).at_rate(source.rate)
-        stream = Stream(array, source.rate, audio=audio, noise=noise, **options)
+        played = None
+        if playback is not None:
+            played = source.closing_with(played_from_file(playback, source.rate))
+        elif playback_device is not None:
+            played = source.closing_with(played_from_device(playback_device, source.rate))
+        stream = Stream(array, source.rate, audio=audio, noise=noise_samples(noise, array, source.rate), **options)
         stream.warm_up()
-        on_failure.pop_all()
-    noise_name = noise_file.name if noise_file else None
-    to_json = partial(scene_json, input_name=source.name, noise_name=noise_name, has_files=audio)
-    return Listener(source, stream, folder, to_json)
+        opened.pop_all()
+    playback_name = name_of(playback) or playback_device
+    to_json = partial(
+        scene_json, input_name=source.name, noise_name=name_of(noise), has_files=audio, playback_name=playback_name
+    )
+    return Listener(source, stream, folder, to_json, played)
 
 
 class Listener:
@@ -111,10 +128,12 @@ class Listener:
         shed_samples: For how many work was shed.
     """
 
-    def __init__(self, source: Capture, stream: Stream, folder: LiveFolder | None, to_json: partial[str]) -> None:
+    def __init__(
+        self, source: Capture, stream: Stream, folder: LiveFolder | None, to_json: partial[str], played: Played | None
+    ) -> None:
         self.capture, self._stream, self._folder, self._to_json = source, stream, folder, to_json
         self.overruns = self.lost_samples = self.shed_samples = 0
-        self._log = SceneLog(stream)
+        self._log, self._played, self._untold_warnings = SceneLog(stream), played, source.warnings
         self._untold_loss, self._untold_shed = 0, False
         self._stamped: Block | None = None
 
@@ -155,8 +174,11 @@ class Listener:
             for block in self.capture.blocks(self._stream.hop_s):
                 self.overruns += bool(block.gap)
                 for piece in _with_short_gaps(block, self.capture.rate):
+                    piece = replace(piece, playback=self._played(piece)) if self._played else piece
                     with naming(self.capture.name):
-                        updates = self._stream.push(piece.audio, gap=piece.gap, shed=piece.shed)
+                        updates = self._stream.push(
+                            piece.audio, playback=piece.playback, gap=piece.gap, shed=piece.shed
+                        )
                     yield from self._keep(piece, updates)
         except (InputError, GeneratorExit) as ending:
             last: list[LiveUpdate] = []
@@ -179,6 +201,9 @@ class Listener:
         if self._folder:
             self._folder.add(block, updates, self.capture.rate, self._log.most_bytes)
         live = []
+        if updates and self._untold_warnings:
+            updates[0] = replace(updates[0], warnings=self._untold_warnings + updates[0].warnings)
+            self._untold_warnings = ()
         for update in updates:
             self._log.add(update)
             live.append(

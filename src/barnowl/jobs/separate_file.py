@@ -8,24 +8,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from barnowl.arrays.array import Array
+from barnowl.arrays.array import Array, check_array
 from barnowl.errors import InputError
 from barnowl.io.audio_store import FolderStore, with_stored_audio
 from barnowl.io.output_folder import OutputFolder
+from barnowl.io.pcm import SampleFormat
 from barnowl.io.problems import PathLike
+from barnowl.io.recording_inputs import Given, stored_recording
 from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, write_scene
-from barnowl.jobs.recording import Noise, noise_path, run_on_file
+from barnowl.jobs.recording import Sound, name_of, path_of, run_on_file
 from barnowl.options import Progress
 from barnowl.results import Scene
 
 
 def separate_file(
-    path: PathLike,
+    path: Given,
     array: Array,
     out_dir: PathLike,
     *,
     overwrite: bool = False,
-    noise: Noise = None,
+    noise: Sound = None,
+    playback: Sound = None,
+    playback_rate: int | None = None,
+    rate: int | None = None,
+    channels: int | None = None,
+    sample_format: SampleFormat | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
@@ -35,24 +42,32 @@ def separate_file(
     `source.audio` is a read-only map of its file.
 
     Args:
-        path: Any audio file that soundfile opens.
+        path: Any audio file that soundfile opens, a headerless one, or a list or a pattern of mono files.
         array: The array that recorded it.
         out_dir: Made if need be. Files there that do not have the name of a result are left alone.
         overwrite: Replace earlier results.
         noise: A sample of the robot's own noise: a file at any rate, or (sample, channel) at the recording's rate.
+        playback: What the robot's loudspeaker played, to be cancelled: a file, or samples as for `separate`.
+        playback_rate: Of those samples, if it is not the recording's.
+        rate: Of a headerless file, as are `channels` and `sample_format`. By default, those of the array's board.
         progress: Called with the current step and the share of the work done.
         **options: The fields of `Options`. With `details=True`, `details.npz` is written too.
     """
-    path, noise_file = Path(path), noise_path(noise)
-    folder = OutputFolder(Path(out_dir), RESULT_NAMES, SCENE_NAME, overwrite, list(filter(None, (path, noise_file))))
+    check_array(array)
+    recording = stored_recording(path, array, rate=rate, channels=channels, sample_format=sample_format)
+    inputs = [*recording.paths, *filter(None, map(path_of, (noise, playback)))]
+    folder = OutputFolder(Path(out_dir), RESULT_NAMES, SCENE_NAME, overwrite, inputs)
     folder.check()
     with folder.writing() as staging, tempfile.TemporaryFile(dir=staging) as spool:
-        scene = run_on_file(path, array, FolderStore(staging, spool), noise=noise, progress=progress, **options)
-        write_scene(staging, scene, path.name, noise_file.name if noise_file else None, has_files=True)
+        sounds: dict[str, Any] = {"noise": noise, "playback": playback, "playback_rate": playback_rate}
+        scene = run_on_file(recording, array, FolderStore(staging, spool), progress=progress, **sounds, **options)
+        write_scene(
+            staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
+        )
     return with_stored_audio(scene, folder.path, array.mic_count)
 
 
-def result_folders(paths: Sequence[Path], out_dir: Path) -> dict[Path, Path]:
+def result_folders(paths: Sequence[Path], out_dir: Path, also_read: Sequence[Path] = ()) -> dict[Path, Path]:
     """Where the results of each input go: `out_dir` itself for one input, and a folder each in it for several.
 
     A folder is named after its input. Equal names get the input's own folder before them and, failing that, a number
@@ -71,12 +86,12 @@ def result_folders(paths: Sequence[Path], out_dir: Path) -> dict[Path, Path]:
             name = f"{base}-{number}"
         taken.add(name.casefold())
         folders[path] = out_dir / name
-    _check_inputs_survive(folders)
+    _check_inputs_survive(folders, also_read)
     return folders
 
 
-def _check_inputs_survive(folders: dict[Path, Path]) -> None:
+def _check_inputs_survive(folders: dict[Path, Path], also_read: Sequence[Path]) -> None:
     written = {folder.resolve() for folder in folders.values()}
-    for path in folders:
+    for path in (*folders, *also_read):
         if path.resolve().parent in written and RESULT_NAMES.fullmatch(path.resolve().name):
             raise InputError(f"{path} is an input, and the results of another would replace it. Choose another folder.")

@@ -1,0 +1,105 @@
+"""Telling which recordings a user means by some paths."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from barnowl.arrays.array import MOST_CHANNELS, Array
+from barnowl.conditioning.samples import checked_rate
+from barnowl.errors import InputError
+from barnowl.io.audio_file import HEADERLESS_SUFFIXES, check_headerless, open_audio
+from barnowl.io.pcm import PcmLayout, SampleFormat
+from barnowl.io.problems import PathLike, naming
+from barnowl.io.recordings import MonoFiles, OneFile, StoredRecording
+
+Given = PathLike | Sequence[PathLike] | StoredRecording
+"""A file, or the mono files of one recording: listed, or as a pattern with * or ? in the name."""
+
+_NUMBER, _LAST_NUMBER = re.compile(r"([0-9]+)"), re.compile(r"[0-9]+(?=[^0-9]*$)")
+
+
+class Headerless(TypedDict, total=False):
+    """What a user says of files without a header. The array's board supplies the rest."""
+
+    rate: int | None
+    channels: int | None
+    sample_format: SampleFormat | None
+
+
+def stored_recording(given: Given, array: Array, **headerless: Unpack[Headerless]) -> StoredRecording:
+    if isinstance(given, StoredRecording):
+        return given
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(listed, Sequence) or not listed or not all(isinstance(p, str | os.PathLike) for p in listed):
+        raise InputError(f"The recording is a {type(given).__name__}; expected a path, or a list of one or more paths.")
+    paths = [match for path in listed for match in _matches(Path(path))]
+    is_described = any(value is not None for value in headerless.values())
+    if len(paths) > 1:
+        if is_described:
+            raise InputError("A rate, channels or a sample format describe one headerless file. Leave them out.")
+        return _mono_files(paths)
+    if not is_described and paths[0].suffix.lower() not in HEADERLESS_SUFFIXES:
+        return OneFile(paths[0])
+    with naming(paths[0]):
+        check_headerless(paths[0])
+        return OneFile(paths[0], _layout(array, **headerless))
+
+
+def stored_recordings(paths: Sequence[Path], array: Array, **headerless: Unpack[Headerless]) -> list[StoredRecording]:
+    """For a command's inputs. A mono file is no recording by itself, so mono files are channels.
+
+    Those whose names differ only in their last number belong together, and if none do, all of them.
+    """
+    found = dict.fromkeys(match for path in paths for match in _matches(path))
+    mono = [] if any(headerless.values()) else [path for path in found if _is_mono(path)]
+    keys = {path: path.with_name(_LAST_NUMBER.sub("*", path.stem) + path.suffix) for path in mono}
+    if mono and len(set(keys.values())) == len(mono):
+        keys = dict.fromkeys(mono, mono[0])
+    groups: dict[Path, list[Path]] = {}
+    for path in found:
+        groups.setdefault(keys.get(path, path), []).append(path)
+    return [stored_recording(group, array, **headerless) for group in groups.values()]
+
+
+def _matches(path: Path) -> list[Path]:
+    if not {"*", "?"} & set(path.name) or os.path.lexists(path):
+        return [path]
+    return sorted(path.parent.glob(re.sub(r"\*+", "*", path.name))) or [path]
+
+
+def _is_mono(path: Path) -> bool:
+    with suppress(InputError), open_audio(path) as file:  # a bad file is reported when its turn comes
+        return file.channel_count == 1
+    return False
+
+
+def _mono_files(paths: list[Path]) -> MonoFiles:
+    if len(paths) > MOST_CHANNELS:
+        raise InputError(f"The recording has {len(paths)} files; expected at most {MOST_CHANNELS}.")
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
+        raise InputError("A file of the recording is given twice; expected one for each channel.")
+    parts = {path: _NUMBER.split(str(path.absolute()).casefold()) for path in paths}
+    if len({tuple(pieces[::2]) for pieces in parts.values()}) == 1:
+        return MonoFiles(tuple(sorted(paths, key=lambda path: [int(number) for number in parts[path][1::2]])))
+    order = ", ".join(path.name for path in paths)
+    return MonoFiles(tuple(paths), (f"The files are not numbered, so the channels are in this order: {order}.",))
+
+
+def _layout(
+    array: Array, rate: int | None = None, channels: int | None = None, sample_format: str | None = None
+) -> PcmLayout:
+    device, is_assumed = array.device, None in (rate, channels, sample_format)
+    rate = device.rate if rate is None and device else rate
+    sample_format = device.sample_format if sample_format is None and device else sample_format
+    if rate is None or sample_format is None:
+        raise InputError(
+            "Headerless audio does not state its rate, channels and sample format. Give --rate, --sample-format and, "
+            f"unless there are {array.stream_channel_count}, --channels (rate=, sample_format=, channels= in Python)."
+        )
+    channels = array.stream_channel_count if channels is None else channels
+    return PcmLayout.checked(checked_rate(rate), channels, sample_format, MOST_CHANNELS, is_assumed=is_assumed)
