@@ -248,3 +248,11 @@ def test_the_kernel_is_the_plain_kalman_filter():
         p -= k[..., None] * spread.conj()[:, None]
         left = np.einsum("fii->fi", p)
         left[:] = np.minimum(left.real + drift * (np.abs(w) ** 2).mean(1) + doubt * prior, prior)
+
+
+@pytest.mark.parametrize(
+    ("rate", "first"), [(48_000, 0), (RATE, 20_000)], ids=["an empty band", "cut from a longer one"]
+)
+def test_the_start_of_a_recording_bears_no_source(rate, first):
+    audio, played = (soxr.resample(samples[first:][:40_000], RATE, rate) for samples in (AUDIO, VOICE))
+    assert azimuths(barnowl.locate(audio, rate, ARRAY, playback=played)) == pytest.approx([TALKER_DEG], abs=3)

@@ -55,6 +55,7 @@ class EchoPath:
         self._paths: Paths | None = None
         self._lags, self._prior = np.zeros(1, np.intp), np.zeros(0, np.float32)
         self._lag: int | None = None
+        self._scale = 1.0  # brings the reference to the microphones' level, so that the weights are near 1
         self._reference_count, self._is_stereo = 1, False
         self._seen = self._learned = 0
         self._changed_at, self._unsure_until, self._searches_until, self._doubt = 0, 0, _SEARCH_FRAMES, _DOUBT
@@ -111,7 +112,7 @@ class EchoPath:
             for ring, late in ((self._heard, 0), (self._references[:, :2], lag))
         )
         profiles = np.concatenate([*[profile] * self._reference_count, profile[:_CUBE_TAPS]])
-        self._prior = (profiles * heard / (played + TINY)).astype(np.float32)
+        self._prior, self._scale = profiles.astype(np.float32), float(np.sqrt(heard / (played + TINY)))
         self._paths = new_paths(self._heard.shape[1], self._prior, self._heard.shape[2])
         for frame in range(frames[0], min(self._learned, self._seen + int(self._lags[0]))):
             self._step(frame, learns=True)
@@ -150,7 +151,7 @@ class EchoPath:
         if self._paths is None:
             nothing = np.zeros(heard.shape[1], np.float32)
             return Estimate(np.zeros_like(heard), nothing, nothing, is_unsure=False)
-        played = self._references[(frame - self._lags) % len(self._heard)]
+        played = self._references[(frame - self._lags) % len(self._heard)] * self._scale
         regressors = np.concatenate([*played.swapaxes(0, 1)[: self._reference_count], played[:_CUBE_TAPS, 2]])
         regressors *= self._clock.turn(self._offsets_s[row])
         learns = learns and bool(self._is_whole[row])

@@ -18,6 +18,9 @@ from barnowl.results import Segment
 _HINDSIGHT_S = 2.0  # by when the filter has learned a new path
 _HEAD_START_S = 0.048  # of the reference, so that one which was recorded late is on time
 _PIECE_S, _LOOK_S = 1.0, 0.25
+# A burst of playback gets through where its reference is missing, as at the start of a clip, or when its delay jumps.
+# So a short sound at the loudspeaker must be this much louder, against the playback round it, to be a person's.
+_LONGEST_BURST_S, _BURST_DISCOUNT = 0.6, 0.02
 
 
 def audible_playback(reader: Reader, array: Array, given: Reader | None) -> Reader | None:
@@ -59,8 +62,11 @@ class OwnVoice:
     def explains(self, direction: Floats, energy: float, segments: Sequence[Segment]) -> bool:
         """Whether a source in the latest window, with this energy at one microphone, is a rest of the playback."""
         edges_s = np.array([(segment.start_s, segment.end_s) for segment in segments] or [(0, np.inf)])
+        is_burst = np.diff(edges_s).sum() < _LONGEST_BURST_S
+        edges_s = edges_s + np.array([-1, 1]) * _LONGEST_BURST_S * is_burst
         edges = np.clip(edges_s * self._reader.rate - self._start, 0, len(self._echo_energy) - 1).astype(int)
-        return self._loudspeaker.explains(direction, energy, float(np.diff(self._echo_energy[edges]).sum()))
+        echo_energy = float(np.diff(self._echo_energy[edges]).sum())
+        return self._loudspeaker.explains(direction, energy * (_BURST_DISCOUNT if is_burst else 1), echo_energy)
 
     def _note(self, echo: Signals, start: int) -> None:
         self._start, self._echo_energy = start, np.cumsum(np.square(echo, dtype=np.float64).mean(0))

@@ -27,6 +27,7 @@ UNHEARD = (
     "Check that it is what the loudspeaker plays, and at most 0.5 s ahead of its sound."
 )
 _WINDOW_S, _OVERLAP = 0.064, 4  # with less overlap, a filter within each bin could not follow the room
+_EMPTY_SHARE = 1e-3  # of a frame's mean power
 
 
 class Canceller:
@@ -108,7 +109,7 @@ class Canceller:
     def _settle(self, path: EchoPath, estimate: Estimate) -> None:
         heard, start = path.heard(self._settled), (self._framed - self._unsettled) * self._stft.hop
         if self._hindsight:
-            estimate = min(path.recall(self._settled), estimate, key=lambda given: _misfit(heard - given.echo))
+            estimate = min(path.recall(self._settled), estimate, key=lambda given: _misfit(heard, given.echo))
         self._settled, self._unsettled = self._settled + 1, self._unsettled - 1
         clean = self._residual.without(heard - estimate.echo, estimate)
         first, end = max(start, self._untouched), start + self._stft.size
@@ -132,6 +133,7 @@ def rehearse_cancelling() -> None:
     predict_and_learn(new_paths(1, prior, 1), frame, frame, prior, 0.0, 0.0, learns=True)
 
 
-def _misfit(error: Spectra) -> float:
-    """In logarithms, so that the bins that a talker leaves free decide."""
-    return float(np.log(squared_magnitude(error).sum(0) + TINY).sum())
+def _misfit(heard: Spectra, echo: Spectra) -> float:
+    """In logarithms, so that the bins that a talker leaves free decide, but not those of an empty band."""
+    least = _EMPTY_SHARE * squared_magnitude(heard).mean() + TINY
+    return float(np.log(squared_magnitude(heard - echo).mean(0) + least).sum())
