@@ -250,6 +250,7 @@ def test_a_dead_channel_shows_even_in_a_quiet_room():
         ("square", [0, 1, 3, 2], "swapped"),
         ("square", [1, 0, 2, 3], "swapped"),
         ("line", [3, 2, 1, 0], "mirrored"),
+        ("lopsided", [4, 3, 2, 1, 0], "swapped"),
     ],
 )
 @pytest.mark.parametrize("is_one_recording", [False, True])
@@ -343,6 +344,15 @@ def test_the_corrected_file_passes_and_is_never_overwritten_unasked(run, tmp_pat
     assert (tmp_path / "ring.toml").read_text() == before
     assert run(audio, "-o", "ring.toml", "--overwrite").exit_code == 1
     assert run(audio).exit_code == 0
+
+
+def test_mono_files_and_headerless_samples(run, tmp_path):
+    audio = room("ring", 25, -70) * [1, 1, 1, -1, 1, 1]
+    for channel, signal in enumerate(audio.T):
+        soundfile.write(f"mic{channel}.wav", signal, RATE)
+    audio.astype("<f4").tofile("in.raw")
+    for arguments in (["mic*.wav"], ["in.raw", "--rate", "16000", "--sample-format", "f32"]):
+        assert "Channel 3 is inverted" in run(None, *arguments).stdout
 
 
 def test_millimetres_are_refused_by_name(run, tmp_path):

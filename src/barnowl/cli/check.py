@@ -10,18 +10,23 @@ import typer
 
 from barnowl.cli import arguments, tables
 from barnowl.errors import InputError
+from barnowl.io.pcm import SampleFormat
 
 if TYPE_CHECKING:
     from barnowl.cli.terminal import Terminal
     from barnowl.setup.findings import Checkup
 
 _STATUS = {"healthy": 0, "faulty": 1, "unheard": 3}
+_STREAM_HELP = "Of the card, or of a headerless recording."
 
 
 def check(
     array_file: arguments.ArrayFile,
     recording: Annotated[
-        Path | None, typer.Argument(metavar="[RECORDING]", help="A few seconds of speech. Without it, a card is used.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="RECORDING", help="Speech in one file, or a mono file for each channel. Without it, a card is used."
+        ),
     ] = None,
     left: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Speech from the left. RECORDING is then from the front.")
@@ -30,10 +35,9 @@ def check(
         bool, typer.Option("--front-then-left", help="RECORDING has speech from the front, then from the left.")
     ] = False,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="A sound card, by part of its name.")] = None,
-    rate: Annotated[int | None, typer.Option(metavar="HZ", help="Of the card; negotiated by default.")] = None,
-    channels: Annotated[
-        int | None, typer.Option(metavar="N", help="Of the card; as the array says by default.")
-    ] = None,
+    rate: Annotated[int | None, typer.Option(metavar="HZ", help=_STREAM_HELP)] = None,
+    channels: Annotated[int | None, typer.Option(metavar="N", help=_STREAM_HELP)] = None,
+    sample_format: Annotated[SampleFormat | None, typer.Option(help=_STREAM_HELP)] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.toml", help="Write the corrected array file.")
     ] = None,
@@ -52,8 +56,8 @@ def check(
     from barnowl.jobs import check as job
 
     with command_terminal() as terminal:
-        if recording and (device or rate or channels):
-            raise InputError("--device, --rate and --channels are for a sound card. Give them, or a recording.")
+        if recording and device:
+            raise InputError("Both a device and a recording were given. Choose one.")
         if (left or front_then_left) and (not recording or (left and front_then_left)):
             raise InputError("Expected `check FRONT.wav --left LEFT.wav`, or `check BOTH.wav --front-then-left`.")
         array = load_array(array_file)
@@ -61,9 +65,17 @@ def check(
             raise InputError(f"{output}: The corrected file names this one as its base. Choose another name.")
         folder = output and single_file(output, ".toml", overwrite)
         if recording:
-            checkup = job.check_files(recording, array, left=left, front_then_left=front_then_left)
+            checkup = job.check_files(
+                recording,
+                array,
+                left=left,
+                front_then_left=front_then_left,
+                rate=rate,
+                channels=channels,
+                sample_format=sample_format,
+            )
         else:
-            source = capture(array, device=device, rate=rate, channels=channels)
+            source = capture(array, device=device, rate=rate, channels=channels, sample_format=sample_format)
             terminal.note(f"Listening to {source.name}: {source.channel_count} channels at {source.rate} Hz.")
             checkup = job.check_live(source, array, terminal.note)
         toml = job.corrected_toml(checkup, array, array_file, output.parent if output else Path())

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from barnowl.arrays.array import Array
 from barnowl.conditioning.samples import check_shape
 from barnowl.errors import InputError
 from barnowl.io.array_file import array_toml
-from barnowl.io.audio_file import read_audio
+from barnowl.io.audio_file import Audio
 from barnowl.io.blocks import Capture
 from barnowl.io.problems import PathLike, naming
+from barnowl.io.recording_inputs import Given, Headerless, stored_recording
 from barnowl.setup.check import LONGEST_S, check
-from barnowl.setup.findings import Checkup
+from barnowl.setup.findings import Checkup, Doubt
 from barnowl.setup.wiring import with_listed_channels
 from barnowl.version import __version__
 
@@ -36,14 +37,25 @@ GUIDE = (
 
 
 def check_files(
-    path: PathLike, array: Array, *, left: PathLike | None = None, front_then_left: bool = False
+    given: Given,
+    array: Array,
+    *,
+    left: Given | None = None,
+    front_then_left: bool = False,
+    **headerless: Unpack[Headerless],
 ) -> Checkup:
-    """`barnowl.check` on files. Errors name the file at fault."""
-    check_header = partial(check_shape, array=with_listed_channels(array))
-    first = read_audio(path, check_header, LONGEST_S)
-    second = None if left is None else read_audio(left, check_header, LONGEST_S).at_rate(first.rate)
-    with naming(path if left is None else f"{path} and {left}"):
-        return check(first.samples, first.rate, array, left=second, front_then_left=front_then_left)
+    """`barnowl.check` on stored recordings. Errors name the file, and warnings about it become doubts."""
+    recordings = [stored_recording(part, array, **headerless) for part in (given, left) if part is not None]
+    sounds, doubts = [], []
+    for recording in recordings:
+        with recording.open(partial(check_shape, array=with_listed_channels(array))) as reader, naming(recording.label):
+            samples = reader.read(0, min(reader.sample_count, round(LONGEST_S * reader.rate)))
+            sounds.append(Audio(np.asarray(samples, np.float32), reader.rate))
+            doubts += [Doubt("channels", warning) for warning in reader.warnings]
+    first, second = sounds[0], None if left is None else sounds[1].at_rate(sounds[0].rate)
+    with naming(" and ".join(str(recording.label) for recording in recordings)):
+        checkup = check(first.samples, first.rate, array, left=second, front_then_left=front_then_left)
+    return replace(checkup, doubts=(*doubts, *checkup.doubts))
 
 
 def check_live(source: Capture, array: Array, tell: Callable[[str], object]) -> Checkup:
@@ -71,7 +83,7 @@ def corrected_toml(checkup: Checkup, given: Array, base: PathLike, folder: Path 
     """
     if (array := checkup.corrected) is None:
         return None
-    caveats = "".join(f"# Not settled: {doubt.message}\n" for doubt in checkup.doubts)
+    caveats = "".join(f"# Not settled: {doubt.message}\n" for doubt in checkup.doubts if doubt.kind != "channels")
     if array.positions_m is not None:
         return caveats + array_toml(array)
     if array.mic_count < given.mic_count:

@@ -62,14 +62,18 @@ class Evidence:
         return float(np.exp(-0.75 * self.cost(order) / weight))
 
     def best_order(self) -> Order:
-        """The order of least cost and price, by descent from the given one, the best rolls and some shuffles."""
+        """The order of least cost and price, by descent from the given one, its reverse, rolls and shuffles."""
         count = len(self.unchanged)
         rolls = sorted((np.roll(self.unchanged, places) for places in range(1, count)), key=self.cost)
         rng = np.random.default_rng(0)
         shuffles = [rng.permutation(count) for _ in range(_SHUFFLES * (count <= _MOST_MICS_FOR_SHUFFLES))]
         ends = [
             *self._descent(self.unchanged, min(count, _MOST_SWAPS)),
-            *(end for roll in rolls[:2] for end in self._descent(roll, _MOST_SWAPS_AFTER_ROLL)),
+            *(
+                end
+                for start in (*rolls[:2], self.unchanged[::-1])
+                for end in self._descent(start, _MOST_SWAPS_AFTER_ROLL)
+            ),
             *(self._descent(shuffle, count)[-1] for shuffle in shuffles),
         ]
         simplest = [min(np.take(end, self.layout.symmetries), key=_steps) for end in dict.fromkeys(map(tuple, ends))]
@@ -162,6 +166,7 @@ def _gap_cost(errors: Floats) -> Floats:
 
 
 def _steps(order: Order) -> float:
-    """How far-fetched an order is: about its number of swaps. Rolls, and then neighbours, win a tie."""
+    """How far-fetched an order is: about its swaps, or 1 for a roll or a reversal. Short moves win a tie."""
     moves = np.abs(order - np.arange(len(order)))
-    return 1.0 if roll_of(order) else float((moves > 0).sum() / 2 + 1e-4 * moves.sum())
+    is_reversed = (np.diff(order) < 0).all()
+    return 1.0 if roll_of(order) else float((1 if is_reversed else (moves > 0).sum() / 2) + 1e-4 * moves.sum())
