@@ -19,7 +19,7 @@ _CONTEXT = 64  # samples before a frame that the model reads with it
 _STATE_SHAPE = (1, 1, 128)
 _MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
 
-_LOUDEST_RMS = 0.1  # what the loudest recent frame is scaled to: the model misses faint speech
+_LOUDEST_RMS = 0.3  # what the loudest recent frame is scaled to: the model misses faint speech
 _FAINTEST_RMS = 1e-7  # below 24-bit samples
 _LOUDEST_DECAY = 10 ** (-2.0 * FRAME_S / 20)  # 2 dB a second: a pause is not turned up, and a bang is soon forgotten
 _HOLD_DECAY = 0.5 ** (FRAME_S / 0.7)  # a sure voice stays above one half for 0.7 s, which spans a breath
