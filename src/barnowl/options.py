@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 
 from barnowl.errors import InputError
 
-Method = Literal["auto", "music-cgmm"]
+Method = Literal["auto", "music-cgmm", "sscl", "sscl-literal"]
 Filter = Literal["best", "mvdr", "mvdr-ban", "mask"]
 
 Progress = Callable[[str, float], None]
@@ -24,7 +24,8 @@ class Options:
     """What `separate`, `locate` and `separate_file` accept as keywords.
 
     Attributes:
-        method: "auto", the best for the array, or "music-cgmm", Bando et al. (2021) as published.
+        method: "auto", the best for the array; "music-cgmm", Bando et al. (2021) as published; or for a head and a
+            known count "sscl", Keyrouz et al. (2007) with two repairs against noise, and "sscl-literal", without.
         count: The number of sources, if it is known.
         toward_deg: Directions to listen in, in place of a search: azimuths, or (azimuth, elevation) pairs.
         filter: How audio is extracted. "best" is the method's own choice; "mvdr" is linear and distortionless;
@@ -46,6 +47,10 @@ class Options:
     details: bool = False
     prune_subspaces: bool = True
     threads: int | None = None
+
+    @property
+    def is_sscl(self) -> bool:
+        return self.method in ("sscl", "sscl-literal")
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Options:

@@ -18,11 +18,13 @@ class Stft:
     """Hann windows of `overlap` hops each. White noise of unit power gives bins of unit power.
 
     Frame t ends at sample (t + 1)·hop, and frames run on until the last sample has had all of its windows.
+    A window that stands on a `pedestal` of 0.08 is Hamming's.
     """
 
     rate: int
     hop: int
     overlap: int
+    pedestal: float = 0.0
 
     @staticmethod
     def lasting(window_s: float, overlap: int, rate: int) -> Stft:
@@ -51,7 +53,7 @@ class Stft:
 
     @cached_property
     def _window(self) -> NDArray[np.float64]:
-        window = np.sin(np.pi * np.arange(self.size) / self.size) ** 2
+        window = self.pedestal + (1 - self.pedestal) * np.sin(np.pi * np.arange(self.size) / self.size) ** 2
         return np.asarray(window / np.sqrt((window**2).sum()))
 
     def analyze(self, signals: Tensor, top_hz: float = np.inf) -> Tensor:

@@ -99,6 +99,11 @@ class Symmetry:
         """
         return np.asarray(np.einsum("ni,ai->na", vectors, self.axes) * self.widths)
 
+    def lateral_gaps_deg(self, a: Floats, b: Floats) -> Floats:
+        """(A, B) how far the directions a (A, 3 or 4) and b (B, 3 or 4) differ in their angle to the axis."""
+        angles = (np.arcsin((vectors[:, :3] @ self.axis).clip(-1, 1)) for vectors in (a, b))
+        return np.asarray(np.degrees(np.abs(np.subtract.outer(*angles))))
+
     def direction_at(self, spot: Floats) -> Floats:
         """The reported direction (3,) whose spot is nearest to this one: uᵢ = wᵢ·sᵢ/(wᵢ² + μ), with μ for ‖u‖ = 1."""
         widths = np.maximum(self.widths, _UNSEEN_WIDTH)

@@ -34,7 +34,7 @@ def read_sofa(path: PathLike) -> Array:
                 ears, notes = _ears(sofa)
         except OSError as error:
             raise InputError(f"This is not a whole SOFA file, which is HDF5: {error}.") from None
-    return Array(Head(ears), path.stem, notes=Notes("A head with measured HRTFs", unverified=notes))
+    return Array(Head(ears), path.stem, notes=Notes(description="A head with measured HRTFs", unverified=notes))
 
 
 def _ears(sofa: h5py.File) -> tuple[MeasuredEars, tuple[str, ...]]:

@@ -24,7 +24,7 @@ PATCH_STEP_BINS = PATCH_BINS // 2
 _LOWEST_CYCLES, _LOWEST_HZ = 0.07, (90.0, 300.0)
 # Speech ends near the first frequency. An array too small to hold this many cycles of it listens higher.
 _TOP_CYCLES, _TOP_HZ = 1.75, (7400.0, 16000.0)
-_USABLE_SHARE_OF_RATE = 0.465  # converters filter above this
+USABLE_SHARE_OF_RATE = 0.465  # converters filter above this
 # The grid grows with the square of the band, so large arrays give up its top to keep the table this small.
 _MOST_TABLE_ENTRIES, _LEAST_TOP_HZ = 6e6, 1000.0
 # Diffuse sound reaches all the microphones of a small array alike, and would vote for the zenith. So it is whitened
@@ -99,7 +99,7 @@ class Beams:
 def _designed(whole: Array, mics: tuple[int, ...], rate: int) -> Beams:
     array = whole.select(list(mics))
     stft, gap_s = Stft.lasting(WINDOW_S, OVERLAP, rate), array.response.gaps_s.max()
-    top_hz = min(float(np.clip(_TOP_CYCLES / gap_s, *_TOP_HZ)), _USABLE_SHARE_OF_RATE * rate, array.top_hz)
+    top_hz = min(float(np.clip(_TOP_CYCLES / gap_s, *_TOP_HZ)), USABLE_SHARE_OF_RATE * rate, array.top_hz)
     while (
         top_hz > _LEAST_TOP_HZ
         and place_count(array, top_hz) * stft.bins_up_to(top_hz) * array.mic_count > _MOST_TABLE_ENTRIES

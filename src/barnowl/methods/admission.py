@@ -68,7 +68,9 @@ class Admission:
                 continue
             if loudspeaker and (loudspeaker.may_explain(direction) or track.id in self._probation_s):
                 left_s = self._probation_s.get(track.id, _PROBATION_S)
-                is_person = track.is_active and loudspeaker.is_too_loud(track.power_share)
+                is_person = track.is_active and (
+                    loudspeaker.is_too_loud(track.power_share) or not loudspeaker.may_explain(direction)
+                )
                 self._probation_s[track.id] = left_s - self._hop_s if is_person else _PROBATION_S
             if self._probation_s.get(track.id, 0) <= 0 and len(self._outside_s) < self._most:
                 self._outside_s[track.id] = 0.0

@@ -1,7 +1,8 @@
 """The default method. docs/method.md explains it.
 
 Votes find the places. A mixture gives masks, and Wiener filters fitted to the masked sound give the result. In a live
-room, several sources are separated dry and then given their reverberation back.
+room, several sources are separated dry and then given their reverberation back. A head finds its places in its
+own way, and in a dry room has a filter of its own.
 """
 
 from __future__ import annotations
@@ -10,18 +11,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from barnowl.arrays.directions import Floats, angles_deg
+from barnowl.arrays.directions import angles_deg
+from barnowl.arrays.head import Head
 from barnowl.conditioning.dereverberation import FOR_LISTENING, FOR_SEPARATING, reverberant_share
 from barnowl.filters.from_masks import apply_masks
 from barnowl.filters.imitation import imitating_beams
 from barnowl.kernels.bands import prepare
 from barnowl.kernels.tensors import TINY, Tensor, namespace, squared_magnitude, to_host
-from barnowl.localization.candidates import tally
-from barnowl.localization.votes import Votes
+from barnowl.methods.ear_locating import find_places_by_ear
 from barnowl.methods.extraction import Listening
-from barnowl.methods.finding import Finding, Request
+from barnowl.methods.finding import Finding, Request, activity_of, segments_in
 from barnowl.methods.locating import Located, find_places, of_mics
-from barnowl.mixture.activity import above_floor, segments_of
 from barnowl.results import Details
 from barnowl.stft import Stft
 
@@ -39,39 +39,48 @@ _MOST_BEAM_MICS = 16
 
 
 def auto(request: Request) -> Finding:
-    recording, options = request.recording, request.options
+    recording, options, response = request.recording, request.options, request.recording.array.response
     request.progress("Locating", 0.0)
-    located = find_places(request)
-    count, duration_s = len(located.reported), recording.sample_count / recording.rate
+    located = find_places_by_ear(request, response) if isinstance(response, Head) else find_places(request)
+    count = len(located.reported)
     listening = Listening(
         recording.signals, recording.noise, recording.rate, recording.array, located.places, located.has_steady_source
     )
     if request.with_audio and count:
         listening = replace(listening, output_count=len(recording.mics) if options.all_channels else 1)
         stft = Stft.lasting(_MASK_WINDOW_S, _OVERLAP, recording.rate)
-        audio, masks = _extract(request, listening, stft)
-        frame_power, times_s = _frame_power(audio[:count, 0, :], stft)
-        shares = frame_power.sum(1) / float(namespace(audio).sum(recording.signals[0, :] ** 2))
+        audio, masks = _extract(request, listening, stft, located.head_misfit)
+        shares, segments = activity_of(audio[:count, 0, :], recording, stft)
     else:
         request.progress("Measuring", 0.7)
-        stft, audio, masks = located.votes.beams.stft, None, _rough_masks(listening, located)
+        stft, audio, masks = located.stft, None, _rough_masks(listening, located)
         xp, power = namespace(masks), squared_magnitude(located.spectra[:, 0, :])
         frame_power = to_host(xp.sum(masks[:count, ...] * power, axis=2)).astype(np.float64)
-        times_s, shares = stft.times_s(power.shape[0]), frame_power.sum(1) / (float(xp.sum(power)) + TINY)
+        shares = frame_power.sum(1) / (float(xp.sum(power)) + TINY)
+        segments = segments_in(frame_power, stft.times_s(power.shape[0]), recording)
     return Finding(
         places=located.reported,
         confidence=located.confidence,
         power_shares=shares,
-        segments=[segments_of(above_floor(power), times_s, duration_s) for power in frame_power],
+        segments=segments,
         audio=None if audio is None else audio[:count, ...],
-        details=_details(masks[:count, ...], stft, located.votes) if options.details else None,
+        details=_details(masks[:count, ...], stft, located) if options.details else None,
+        ambiguities=located.ambiguities,
+        warnings=located.warnings,
     )
 
 
-def _extract(request: Request, heard: Listening, stft: Stft) -> tuple[Tensor, Tensor]:
-    """The audio (source, output, sample), and the masks (source, frame, freq) that it started from."""
+def _extract(request: Request, heard: Listening, stft: Stft, head_misfit: float | None) -> tuple[Tensor, Tensor]:
+    """The audio (source, output, sample), and its masks (source, frame, freq), which only details may rely on."""
     options, spectra = request.options, stft.analyze(heard.signals)
     is_live, are_several = reverberant_share(spectra, stft) > _LIVE_SHARE, len(heard.places) > 1
+    if head_misfit is not None and not (is_live or options.dereverberate or options.filter == "mask"):
+        request.progress("Filtering", 0.4)
+        audio = heard.by_ears(head_misfit)
+        if options.filter != "best":
+            audio = _beamformed(heard, _fitting(_DRY_WINDOWS_S[-1], heard), audio, request)
+        return audio, _masks_of(stft.analyze(audio[:, 0, :]), spectra) if options.details else None
+
     is_separated_dry = is_live and are_several and options.filter != "mask"
     listening = heard
     if options.dereverberate or is_separated_dry:
@@ -89,7 +98,7 @@ def _extract(request: Request, heard: Listening, stft: Stft) -> tuple[Tensor, Te
 
     request.progress("Filtering", 0.55)
     transforms = [_fitting(window_s, heard) for window_s in ((_LIVE_WINDOW_S,) if is_live else _DRY_WINDOWS_S)]
-    audio: Tensor = sum(listening.filtered(longer, masked[:, 0, :]) for longer in transforms) / len(transforms)
+    audio = sum(listening.filtered(longer, masked[:, 0, :]) for longer in transforms) / len(transforms)
     if is_separated_dry and not options.dereverberate:
         request.progress("Restoring the room", 0.7)
         listening, audio = heard, _in_the_room(heard, audio[:, 0, :])
@@ -117,34 +126,33 @@ def _beamformed(listening: Listening, stft: Stft, estimates: Tensor, request: Re
         heard = prepare(stft.analyze(of_mics(listening.signals, mics)))
         beams = [imitating_beams(heard, stft.analyze(estimates[k, ...])) for k in range(estimates.shape[0])]
         return stft.synthesize(xp.moveaxis(xp.stack(beams), 2, 1), sample_count)
-    spectra, estimated = stft.analyze(listening.signals), stft.analyze(estimates[:, 0, :])
-    powers = xp.moveaxis(squared_magnitude(estimated), 1, 0)
-    masks = powers / (xp.sum(powers, axis=0) + squared_magnitude(spectra[:, 0, :] - xp.sum(estimated, axis=1)) + TINY)
+    spectra = stft.analyze(listening.signals)
+    masks = _masks_of(stft.analyze(estimates[:, 0, :]), spectra)
     outputs = apply_masks(spectra, masks, request.options.filter, listening.output_count, mics)
     return stft.synthesize(outputs, sample_count)
 
 
+def _masks_of(estimated: Tensor, spectra: Tensor) -> Tensor:
+    """(source, frame, freq) each estimate's share of the power. estimated: (frame, source, freq) at the first mic."""
+    xp = namespace(spectra)
+    powers = xp.moveaxis(squared_magnitude(estimated), 1, 0)
+    return powers / (xp.sum(powers, axis=0) + squared_magnitude(spectra[:, 0, :] - xp.sum(estimated, axis=1)) + TINY)
+
+
 def _rough_masks(listening: Listening, located: Located) -> Tensor:
-    """(source, frame, freq) over the spectra that the votes were cast from."""
+    """(source, frame, freq) over the spectra in which the places were found."""
     if not len(located.places):
         return namespace(located.spectra).real(located.spectra[None, :, 0, :])[:0, ...]
     noise = None if listening.noise is None else of_mics(listening.noise, located.mics)
-    voting = replace(listening, array=located.votes.beams.array, noise=noise)
-    return voting.masks(located.votes.beams.stft, located.points, _LEVEL_ROUNDS)
+    voting = replace(listening, array=located.array, noise=noise)
+    return voting.masks(located.stft, located.points, _LEVEL_ROUNDS)
 
 
-def _frame_power(signals: Tensor, stft: Stft) -> tuple[Floats, Floats]:
-    """The energy of signals (source, sample) in each hop, (source, hop), and the hops' centres."""
-    starts = np.arange(0, signals.shape[1], stft.hop)
-    energy = np.add.reduceat(to_host(signals) ** 2, starts, axis=1).astype(np.float64)
-    return energy, (starts + stft.hop / 2) / stft.rate
-
-
-def _details(masks: Tensor, stft: Stft, votes: Votes) -> Details:
+def _details(masks: Tensor, stft: Stft, located: Located) -> Details:
     return Details(
         masks=to_host(masks),
         times_s=stft.times_s(masks.shape[1]),
         frequencies_hz=stft.frequencies_hz[: masks.shape[2]],
-        spectrum=tally(votes),
-        spectrum_directions_deg=angles_deg(votes.beams.grid.places),
+        spectrum=located.spectrum(),
+        spectrum_directions_deg=angles_deg(located.grid),
     )

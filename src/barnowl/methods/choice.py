@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from barnowl.arrays.head import Head
+from barnowl.errors import InputError
 from barnowl.methods.auto import auto
 from barnowl.methods.auto_stream import AutoFollower
 from barnowl.methods.finding import Finding, Request
 from barnowl.methods.following import Follower, Setting
 from barnowl.methods.music_cgmm import music_cgmm
 from barnowl.methods.music_cgmm_stream import MusicCgmmFollower
+from barnowl.methods.sscl import sscl
 
 
 def find(request: Request) -> Finding:
     """The sources in one recording."""
+    if request.options.is_sscl and isinstance(head := request.recording.array.response, Head):
+        return sscl(request, head)
     return music_cgmm(request) if request.options.method == "music-cgmm" else auto(request)
 
 
 def follower_for(setting: Setting) -> Follower:
+    if setting.options.is_sscl:
+        raise InputError(f'The method "{setting.options.method}" needs a whole recording. For a stream, use "auto".')
     return MusicCgmmFollower(setting) if setting.options.method == "music-cgmm" else AutoFollower(setting)

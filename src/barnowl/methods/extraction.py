@@ -12,6 +12,7 @@ from barnowl.arrays.directions import Floats
 from barnowl.conditioning.dereverberation import FOR_SEPARATING, Tuning, dereverberated
 from barnowl.conditioning.subspace import Subspace
 from barnowl.filters.reverberation import with_reverberation
+from barnowl.filters.two_ears import ear_images
 from barnowl.filters.wiener import wiener_estimates
 from barnowl.kernels.bands import Prepared, prepare
 from barnowl.kernels.tensors import Tensor, adjoint, beside, identity, namespace, product, squared_magnitude
@@ -22,6 +23,7 @@ _DIMENSIONS = 5  # kept of each bin, or one for each source; more gain under 0.1
 # Beside its direct path, a source's covariance holds this much of a diffuse field and of uncorrelated sound.
 _DIFFUSE_SHARE, _UNCORRELATED_SHARE = 0.05, 0.004
 _NOISE_UNDER_STEADY = 0.01  # the share of the floor that is taken for noise when a source never pauses
+_EARS_WINDOW_S, _EARS_OVERLAP = 0.07, 3  # in which speech is sparsest
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,14 @@ class Listening:
         back = subspace.back[: self.output_count, ...]
         estimates = wiener_estimates(subspace.points, back, subspace.floor, powers, subspace.bin_power)
         return stft.synthesize(estimates, self.signals.shape[1])
+
+    def by_ears(self, misfit: float) -> Tensor:
+        """(source, output, sample) from a head in a dry room, whose HRTFs have this misfit."""
+        stft, response = Stft.lasting(_EARS_WINDOW_S, _EARS_OVERLAP, self.rate), self.array.response
+        steering, noise = response.steering(self.places, stft.frequencies_hz), self.noise
+        noise = None if noise is None else stft.analyze(noise)
+        images = ear_images(stft.analyze(self.signals), steering, response.diffuse(stft.frequencies_hz), misfit, noise)
+        return stft.synthesize(images[:, : self.output_count], self.signals.shape[1])
 
     def reverberant(self, stft: Stft, dry: Tensor) -> Tensor:
         """(source, output, sample) as the room carried them, from dry estimates (source, sample)."""

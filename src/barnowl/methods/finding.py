@@ -9,18 +9,35 @@ from numpy.typing import NDArray
 
 from barnowl.arrays.array import Array, check_array
 from barnowl.arrays.directions import Floats, far_places, unit_vectors
+from barnowl.arrays.head import Head
 from barnowl.conditioning.recording import Recording
 from barnowl.errors import InputError
-from barnowl.kernels.tensors import Tensor
+from barnowl.kernels.tensors import Tensor, namespace, to_host
+from barnowl.mixture.activity import above_floor, segments_of
 from barnowl.options import Options, Progress
 from barnowl.results import Ambiguity, Details, Segment
+from barnowl.stft import Stft
 
 
 def check_request(array: Array, options: Options, noise: object) -> None:
     """Refuse what the method cannot serve, in batch and streaming alike."""
     check_array(array)
-    if noise is not None and options.method == "music-cgmm":
-        raise InputError('The method "music-cgmm" has no use for a noise sample. Leave it out, or use "auto".')
+    if noise is not None and options.method != "auto":
+        raise InputError(f'The method "{options.method}" has no use for a noise sample. Leave it out, or use "auto".')
+    if not options.is_sscl:
+        return
+    if not isinstance(array.response, Head):
+        raise InputError(
+            f'The method "{options.method}" needs a head with two ears, and {array.name!r} is none. Load a SOFA file, '
+            'or use "auto".'
+        )
+    if options.count is None and options.toward_deg is None:
+        raise InputError(
+            f'The method "{options.method}" needs the number of sources. Give count, or use "auto", which finds it.'
+        )
+    for name in ("filter", "dereverberate", "details"):
+        if getattr(options, name) != getattr(Options(), name):
+            raise InputError(f'The method "{options.method}" has no option {name}. Leave it out, or use "auto".')
 
 
 def given_places(options: Options, array: Array) -> Floats | None:
@@ -29,6 +46,19 @@ def given_places(options: Options, array: Array) -> Floats | None:
         return None
     pairs = np.array([entry if isinstance(entry, tuple) else (entry, 0.0) for entry in options.toward_deg])
     return far_places(array.fold(unit_vectors(*pairs.T)))
+
+
+def activity_of(audio: Tensor, recording: Recording, stft: Stft) -> tuple[Floats, list[tuple[Segment, ...]]]:
+    """Each source's share of the recording's power and its segments, from its audio (source, sample), hop by hop."""
+    starts = np.arange(0, audio.shape[1], stft.hop)
+    energy = np.add.reduceat(to_host(audio) ** 2, starts, axis=1).astype(np.float64)
+    shares = energy.sum(1) / float(namespace(audio).sum(recording.signals[0, :] ** 2))
+    return shares, segments_in(energy, (starts + stft.hop / 2) / stft.rate, recording)
+
+
+def segments_in(frame_power: Floats, times_s: Floats, recording: Recording) -> list[tuple[Segment, ...]]:
+    """From each source's power in each frame, (source, frame), and the frames' centres."""
+    return [segments_of(above_floor(power), times_s, recording.sample_count / recording.rate) for power in frame_power]
 
 
 @dataclass(frozen=True, kw_only=True)
