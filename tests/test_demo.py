@@ -34,6 +34,7 @@ def test_the_demo_finds_its_talkers_and_replaces_only_its_own_files(tmp_path, mo
     assert "Found 3 of 3 within 15° in azimuth, and no false sources" in first.stdout
     folder = Path("barnowl-demo")
     assert soundfile.info(folder / "mixture.wav").channels == load_array(folder / "array.toml").mic_count
+    assert '"title":"mixture.wav"' in (folder / "report.html").read_text(encoding="utf-8")
 
     (folder / "notes.txt").write_text("mine")
     again = demo.run_demo(folder)

@@ -15,7 +15,10 @@ from barnowl.io.array_file import load_array
 from barnowl.io.audio_file import read_audio
 from barnowl.io.output_folder import OutputFolder
 from barnowl.io.problems import PathLike, naming
-from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, write_scene
+from barnowl.io.recordings import OneFile
+from barnowl.io.report_file import report_name, result_names
+from barnowl.io.scene_file import SCENE_NAME, write_scene
+from barnowl.jobs.report import add_report
 from barnowl.lab import defaults
 from barnowl.lab.assets import ASSET_RATE, DATA, dry_speech
 from barnowl.lab.labels import LABELS_NAME
@@ -37,10 +40,7 @@ DESCRIPTION = f"Three synthetic talkers at once, round eight microphones in a si
 ARRAY_NAME = "array.toml"
 # Lists the checksums of what the demo wrote, so that the next run can tell those files from the user's.
 RECEIPT_NAME = ".barnowl-demo"
-_OWN_NAMES = re.compile(
-    "|".join([RESULT_NAMES.pattern, SIMULATION_NAMES.pattern, re.escape(ARRAY_NAME), re.escape(RECEIPT_NAME)]),
-    re.IGNORECASE,
-)
+_DEMO_NAMES = "|".join([SIMULATION_NAMES.pattern, re.escape(ARRAY_NAME), re.escape(RECEIPT_NAME)])
 
 
 def demo_scene() -> Simulation:
@@ -65,7 +65,8 @@ def run_demo(out_dir: PathLike, *, overwrite: bool = False, progress: Progress |
 
     Files that an earlier demo wrote, and that are unchanged, are replaced without `overwrite`.
     """
-    folder = OutputFolder(Path(out_dir), _OWN_NAMES, SCENE_NAME, overwrite)
+    own_names = re.compile(f"{result_names(Path(out_dir)).pattern}|{_DEMO_NAMES}", re.IGNORECASE)
+    folder = OutputFolder(Path(out_dir), own_names, SCENE_NAME, overwrite)
     folder = replace(folder, overwrite=overwrite or _is_untouched_demo(folder))
     folder.check()
     simulation = demo_scene()
@@ -74,6 +75,7 @@ def run_demo(out_dir: PathLike, *, overwrite: bool = False, progress: Progress |
         simulation.write(staging)
         shutil.copyfile(ARRAY_FILE, staging / ARRAY_NAME)
         write_scene(staging, scene, MIXTURE_NAME)
+        add_report(staging / report_name(folder.path), scene, OneFile(staging / MIXTURE_NAME), simulation.array)
         receipt = b"\n".join(map(_receipt_line, sorted(staging.iterdir())))
         (staging / RECEIPT_NAME).write_bytes(receipt + b"\n")
     return score(folder.path, folder.path / LABELS_NAME, with_pesq=False)

@@ -1,0 +1,196 @@
+// The report. All sounds share one position, so that changing from one to another compares the same moment.
+
+const WALK_STEP_S = 0.6; // track points nearer in time than this are joined; after others, the source stays put
+const MOVES_DEG = 15;
+const SKIP_S = 5;
+
+/** The index of the last entry that begins at or before the time, or -1. */
+function lastBefore(entries, time) {
+  let [low, high] = [-1, entries.length];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (entries[middle][0] <= time) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+function placeAt({ track, azimuth_deg, elevation_deg }, time) {
+  if (!track.length) return [time, azimuth_deg, elevation_deg];
+  const k = Math.max(lastBefore(track, time), 0);
+  const [last, next] = [track[k], track[k + 1]];
+  if (!next || next[0] - last[0] > WALK_STEP_S || time <= last[0]) return [time, last[1], last[2]];
+  const share = (time - last[0]) / (next[0] - last[0]);
+  return [time, wrapped(last[1] + share * wrapped(next[1] - last[1])), last[2] + share * (next[2] - last[2])];
+}
+
+function runOf(source, [start, end]) {
+  const run = [placeAt(source, start)];
+  for (const point of source.track.slice(lastBefore(source.track, start) + 1, lastBefore(source.track, end) + 1)) {
+    if (point[0] - run.at(-1)[0] > WALK_STEP_S) run.push([point[0], ...run.at(-1).slice(1)]);
+    run.push(point);
+  }
+  return [...run, placeAt(source, end)];
+}
+
+/** The track, in runs that end where it jumps, and with a point only for each move of a few degrees. */
+function trailOf({ track }) {
+  const runs = [];
+  for (const point of track) {
+    const step = runs.length ? Math.abs(wrapped(point[1] - runs.at(-1).at(-1)[1])) : Infinity;
+    if (step > 2 * MOVES_DEG) runs.push([point]);
+    else if (step > 3) runs.at(-1).push(point);
+  }
+  return runs;
+}
+
+const sources = data.sources.map((source) => {
+  const moves = source.track.some(([, azimuth]) => Math.abs(wrapped(azimuth - source.azimuth_deg)) > MOVES_DEG);
+  return { ...source, moves, trail: moves ? trailOf(source) : null, runs: source.segments.map((s) => runOf(source, s)) };
+});
+const lanes = new Map();
+const player = { id: null, audio: null, time_s: 0, isPlaying: false, frame: 0 };
+const drawCompass = makeCompass(toggle);
+
+function audioOf(id) {
+  const lane = lanes.get(id);
+  if (lane.audio) return lane.audio;
+  const { flac, file } = data.lanes[id];
+  const bytes = flac && Uint8Array.from(atob(flac), (character) => character.charCodeAt(0));
+  const src = file ?? URL.createObjectURL(new Blob([bytes], { type: "audio/flac" }));
+  const audio = (lane.audio = lane.row.appendChild(element("audio", { src })));
+  audio.addEventListener("pause", () => audio === player.audio && audio.paused && pause());
+  audio.addEventListener("error", () => {
+    if (audio === player.audio) pause();
+    audio.remove();
+    lane.audio = null;
+    byId("trouble").textContent = file
+      ? `Cannot play ${file}. A long recording's audio is not in this page, so that file must be beside it.`
+      : "This browser cannot play FLAC audio.";
+  });
+  return audio;
+}
+
+function play(id) {
+  if (!data.lanes[id]) return;
+  pause();
+  if (player.time_s >= data.playable_s) player.time_s = 0;
+  byId("trouble").textContent = "";
+  Object.assign(player, { id, audio: audioOf(id), isPlaying: true });
+  player.audio.currentTime = player.time_s;
+  player.audio.play().catch(() => {}); // a failure is told by the error event
+  follow();
+}
+
+function pause() {
+  if (!player.isPlaying) return;
+  player.isPlaying = false;
+  player.time_s = player.audio.ended ? 0 : player.audio.currentTime;
+  player.audio.pause();
+  cancelAnimationFrame(player.frame);
+  showMoment();
+}
+
+function toggle(id) {
+  if (player.isPlaying && player.id === id) pause();
+  else play(id);
+}
+
+function playFrom(id, time_s) {
+  pause();
+  if (time_s > data.playable_s) return;
+  player.time_s = Math.max(time_s, 0);
+  play(id);
+}
+
+function follow() {
+  player.time_s = player.audio.currentTime;
+  showMoment();
+  player.frame = requestAnimationFrame(follow);
+}
+
+/** At the start and at rest, the compass sums up the recording. Otherwise it shows the moment. */
+function showMoment() {
+  const { time_s, isPlaying } = player;
+  const isStarted = isPlaying || time_s > 0;
+  const length = clock(data.duration_s, data.duration_s);
+  document.body.classList.toggle("started", isStarted);
+  byId("clock").textContent = isStarted ? `${clock(time_s, data.duration_s)} of ${length}` : "";
+  for (const head of playheads) head.style.setProperty("--at", `${(100 * time_s) / data.duration_s}%`);
+  for (const [id, { button }] of lanes) button.setAttribute("aria-pressed", isPlaying && id === player.id);
+  for (const { item, start_s, end_s } of utterances) {
+    const isNow = isStarted && start_s <= time_s && time_s < end_s;
+    if (isNow && !item.classList.contains("now")) byId("transcript").scrollTop = item.offsetTop - 100;
+    item.classList.toggle("now", isNow);
+  }
+  drawCompass(
+    sources.map((source) => {
+      if (!isStarted) return { ...source, active: true };
+      const [, azimuth_deg, elevation_deg] = placeAt(source, time_s);
+      const active = source.segments[lastBefore(source.segments, time_s)]?.[1] > time_s;
+      return { ...source, azimuth_deg, elevation_deg, active, chosen: isPlaying && source.id === player.id };
+    }),
+  );
+}
+
+function seeksOnClick(area, idOf) {
+  area.append(element("div", { class: "playhead" }));
+  area.addEventListener("click", ({ clientX }) => {
+    const { left, width } = area.getBoundingClientRect();
+    playFrom(idOf(), ((clientX - left) / width) * data.duration_s);
+  });
+  return area;
+}
+
+function addLane(id, words, tags = []) {
+  const lane = laneOf(id, toggle);
+  lane.describe(words);
+  lane.caption.append(...tags.filter(Boolean).map((tag) => element("span", { class: "tag" }, tag)));
+  lane.row.append(lane.caption);
+  if (data.lanes[id]) {
+    const image = element("img", { src: `data:image/png;base64,${data.lanes[id].png}`, alt: "Spectrogram" });
+    const ticks = (lanes.size ? [] : data.ticks).map(([hz, share]) => {
+      const tick = element("small", {}, `${hz / 1000} kHz`);
+      tick.style.bottom = `${100 * share}%`;
+      return tick;
+    });
+    lane.row.append(lane.button, seeksOnClick(element("div", { class: "strip" }, image, ...ticks), () => id));
+  }
+  byId("lanes").append(lane.row);
+  lanes.set(id, lane);
+}
+
+const currentId = () => player.id ?? +Object.keys(data.lanes)[0];
+const summary = `${counted(sources.length, "source")} in ${clock(data.duration_s, data.duration_s)}`;
+showHeader(data.title ?? summary, [data.title && summary]);
+showWarnings(data.warnings);
+showNotes(sources);
+if (data.lanes[MIXTURE]) addLane(MIXTURE, [`as microphone ${data.reference_mic} heard it`]);
+for (const source of sources) {
+  const kind = source.is_speech !== null && (source.is_speech ? "speech" : "not speech");
+  addLane(source.id, [...directionWords(source), `confidence ${source.confidence.toFixed(2)}`], [kind, source.moves && "moves"]);
+}
+byId("lanes").classList.toggle("many", sources.length > 4);
+seeksOnClick(byId("overview"), currentId);
+const playheads = document.querySelectorAll(".playhead");
+const utterances = data.utterances.map((utterance) => ({
+  ...utterance,
+  item: addUtterance(utterance, data.duration_s, () => playFrom(utterance.source_id, utterance.start_s)),
+}));
+
+if (Object.keys(data.lanes).length) {
+  document.body.classList.add("playable");
+  const part = data.playable_s < data.duration_s ? `Only the first ${clock(data.playable_s, data.playable_s)} can be played here. ` : "";
+  byId("hint").textContent = `${part}Click a spectrogram to hear it from there. Keys: space plays, 0 to 9 change the sound, ← and → skip.`;
+  addEventListener("keydown", (event) => {
+    const skip = { ArrowLeft: -SKIP_S, ArrowRight: SKIP_S }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (/^[0-9]$/.test(event.key)) play(+event.key);
+    else if (skip) playFrom(currentId(), player.time_s + skip);
+    else if (event.key === " " && !event.target.closest("button")) toggle(currentId());
+    else return;
+    event.preventDefault();
+  });
+}
+new ResizeObserver(() => drawTimeline(0, data.duration_s, sources, "No source was found")).observe(byId("overview"));
+showMoment();
