@@ -163,7 +163,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", help="those whose names hold one of these words")
     parser.add_argument("--speech", type=Path, help="a folder of 16 kHz FLAC files; else the demo's sentences")
-    parser.add_argument("--seeds", type=int, nargs=2, default=(10, 3))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(10, 2))
     given = parser.parse_args()
     seeds = range(given.seeds[0], sum(given.seeds))
     print("| Case |" + " Fall, dB | Found | False | SI-SDR, dB |" * 2 + "\n" + "|---" * 9 + "|")

@@ -130,6 +130,7 @@ class EchoPath:
                     self._changed_at, self._searches_until = frame, frame + _SEARCH_FRAMES
                 self._unsure_until, self._doubt = frame + _SETTLING_FRAMES, _DOUBT_AFTER_CHANGE
             if coherence > _SUSPECT_COHERENCE:
+                self._unsure_until = max(self._unsure_until, frame + 1)
                 estimate = estimate._replace(uncertainty=np.maximum(estimate.uncertainty, estimate.reach))
         return estimate._replace(is_unsure=frame < max(self._unsure_until, self._searches_until))
 

@@ -14,8 +14,8 @@ _WINDOW_S, _BAND_HZ, _DIRECTION_COUNT = 0.016, (700.0, 3700.0), 800
 _MEMORY_S, _LOOK_S = 0.4, 0.2
 _NEAR_DEG = 20.0
 _LOUDEST_REST = 10 ** (-21 / 10)  # of the cancelled power; a louder source is a person, even at the loudspeaker
-# Being unsure for this long shows a changed path. For a while, what is left may then seem to come from anywhere.
-_CHANGE_S, _WARY_S = 0.3, 1.2
+# A settled canceller that is unsure has met a changed path. For a while, what is left may seem to come from anywhere.
+_SETTLED_S, _WARY_S = 1.0, 1.2
 
 
 class Loudspeaker:
@@ -54,13 +54,14 @@ class Loudspeaker:
 class LiveLoudspeaker(Loudspeaker):
     """Also knows the latest powers, so that a track's share of the clean sound is enough to judge it by."""
 
-    _clean_power = _echo_power = _unsure_s = _wary_s = 0.0
+    _clean_power = _echo_power = _heard_s = _wary_s = 0.0
 
     def see_hop(self, heard: NDArray[np.float32], clean: NDArray[np.float32], *, is_unsure: bool) -> None:
         self.see(echo := heard - clean)
         hop_s = clean.shape[1] / self._stft.rate
-        kept, self._unsure_s = float(np.exp(-hop_s / _MEMORY_S)), (self._unsure_s + hop_s) * is_unsure
-        self._wary_s = _WARY_S if self._unsure_s > _CHANGE_S else self._wary_s - hop_s
+        kept, self._heard_s = float(np.exp(-hop_s / _MEMORY_S)), self._heard_s + hop_s * bool(self._is_found.any())
+        has_changed = is_unsure and self._heard_s > _SETTLED_S and bool(echo.any())
+        self._wary_s = _WARY_S if has_changed else self._wary_s - hop_s
         self._echo_power = kept * self._echo_power + float((heard if is_unsure else echo).var(1, np.float64).sum())
         self._clean_power = kept * self._clean_power + (not is_unsure) * float(clean.var(1, np.float64).sum())
 
