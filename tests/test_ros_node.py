@@ -220,6 +220,12 @@ def test_a_playback_at_another_rate_stays_seamless_under_jitter_and_in_a_burst(i
     assert played == pytest.approx(np.pad(expected, (1600, RATE - 1600 - len(expected))), abs=1e-5)
 
 
+def test_a_playback_that_runs_on_in_silence_keeps_up_with_a_faster_loudspeaker():
+    silence, voice = np.zeros((160, 1), "<i2"), np.full((160, 1), 999, "<i2")
+    played, _ = _paired([(voice if k == 299 else silence, k * 0.0097, RATE) for k in range(300)], 3 * RATE)
+    assert np.flatnonzero(played)[0] / RATE == pytest.approx(299 * 0.0097, abs=0.021)
+
+
 def test_a_late_playback_keeps_its_place_or_is_reported():
     voice = WORDS[:1000, :1].copy()
     played, logged = _paired([(voice, -1.0, RATE), (voice, -0.01, RATE)], 1000)

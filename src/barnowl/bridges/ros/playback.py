@@ -11,7 +11,7 @@ import soxr
 from numpy.typing import NDArray
 
 from barnowl.bridges.ros.status import PASSING_S, Level, Status
-from barnowl.conditioning.reference import playback_signals
+from barnowl.conditioning.reference import is_audible, playback_signals
 from barnowl.conditioning.samples import checked_rate
 from barnowl.errors import InputError
 from barnowl.io.blocks import Block
@@ -21,6 +21,7 @@ Samples = NDArray[np.float32]
 
 MOST_WAIT_S = 0.15  # for the next message of a sound that is playing
 _MOST_SLIP_S = 0.05  # a message that is later than this starts a new run; any less is jitter
+_MOST_TRAIL_S = 0.02  # of a run behind its stamps; the canceller cannot use a reference that trails its echo
 _MOST_QUEUED_S = 600.0
 _LONG_AGO = -(2**62)
 
@@ -35,7 +36,7 @@ class PlaybackQueue:
     def __init__(self, status: Status) -> None:
         self._status, self._change = status, threading.Condition()
         self._arrived: deque[tuple[float, Samples, int]] = deque()
-        self._queued_s = 0.0
+        self._queued_s = self._last_time_s = 0.0
         self._placed: deque[tuple[int, Samples]] = deque()  # each from a sample of the microphones' clock on
         self._run_rate: int | None = None
         self._resampler: Any = None
@@ -77,6 +78,13 @@ class PlaybackQueue:
         time_s, samples, own_rate = self._arrived.popleft()
         self._queued_s -= len(samples) / own_rate
         start = block.start_sample + round((time_s - start_s) * rate)
+        is_paced, self._last_time_s = time_s - self._last_time_s > len(samples) / own_rate / 2, time_s
+        if (
+            is_paced
+            and 0 < (self._played_end - start) / rate - _MOST_TRAIL_S < _MOST_SLIP_S
+            and not is_audible(samples)
+        ):
+            return True  # the loudspeaker's clock is the faster, so some silence is left out to catch up
         if own_rate != self._run_rate or start > self._played_end + _MOST_SLIP_S * rate:
             self._end_run()
             start, length = max(start, self._placed_end), len(samples) * rate / own_rate
