@@ -105,13 +105,18 @@ class Transcriber:
         """End without waiting, and return what is left. Speech that was not recognized yet counts as skipped."""
         with self._changed:
             self._waiting += self._phrases.flush()
+        self.skip_backlog()
+        return self._collect()
+
+    def skip_backlog(self) -> None:
+        """Give up on the speech that waits or is being recognized, which ends a `flush`. Any thread may call it."""
+        with self._changed:
             if self._current:
                 self._waiting.appendleft(self._current)
                 self._current = None
             while self._waiting:
                 self._skip_oldest()
             self._changed.notify_all()
-        return self._collect()
 
     @property
     def backlog_s(self) -> float:
@@ -158,7 +163,7 @@ class Transcriber:
         while phrase:
             utterances = self._recognition.utterances(phrase)
             with self._changed:
-                if phrase is not self._current:  # closed meanwhile
+                if phrase is not self._current:  # skipped meanwhile
                     return
                 self._done += utterances
                 phrase = self._current = self._waiting.popleft() if self._waiting else None
