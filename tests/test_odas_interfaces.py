@@ -275,8 +275,8 @@ def test_the_program_takes_odaslives_flags_and_keeps_stdout_for_whole_objects(mo
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "a closed pipe"])
 def test_it_ends_cleanly_while_a_listener_is_absent(ending, ports):
     source, absent = ports
-    outputs = {"sst.tracked.interface": TERMINAL, "ssl.potential": rows(absent.interface)}
-    config = write_config(ECHO | outputs | {"raw.interface": source.interface})
+    outputs = {"sst.tracked.interface": TERMINAL, "sss.postfiltered": sound(absent.interface, 44_100)}
+    config = write_config(ECHO | outputs | {"raw.interface": source.interface, "sss.gain_pf": 0.1})
     line = [sys.executable, live_fakes.__file__, "odas", "-c", config]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
@@ -292,7 +292,7 @@ def test_it_ends_cleanly_while_a_listener_is_absent(ending, ports):
                 assert process.wait(PATIENCE_S) == 0
         finally:
             process.kill()
-        assert b"Traceback" not in process.stderr.read()
+        assert len(said := process.stderr.readlines()) == 2, said  # of listening, and of the absent listener
     if ending.startswith("SIG"):
         np.testing.assert_array_equal(read_channels("out.raw")[: 120 * HOP, 0], AUDIO[: 120 * HOP, 0])
 

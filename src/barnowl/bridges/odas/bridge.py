@@ -74,6 +74,8 @@ class Bridge:
                 self.stop()  # so that no sink waits for its reader
                 if not isinstance(ending, ReaderLeft):
                     raise
+            finally:
+                del self._messages  # soxr reports a leak if a thread or a traceback keeps it until the exit
         return heard_s
 
     def _open_sinks(self, stack: ExitStack) -> None:
