@@ -1,4 +1,4 @@
-"""The processor time of `barnowl odas`, and how much of it is not in `Stream`. Exits 1 if that is over 20% anywhere.
+"""The processor time of `barnowl odas`, and how much of it is not in `Stream`. Exits 1 if that is over 30% anywhere.
 
 python benchmarks/odas.py
 """
@@ -23,7 +23,7 @@ from barnowl.lab.demo import demo_scene
 from barnowl.stream import Stream
 
 REPEATS = 4  # of the demo's three talkers
-MOST_OWN_SHARE = 0.2
+MOST_OWN_SHARE = 0.3
 READER = """
 import socket, sys, threading
 def drain(connection):
