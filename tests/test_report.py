@@ -124,7 +124,7 @@ def test_an_hour_makes_a_small_page_in_little_memory(tmp_path, monkeypatch):
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 20e6  # one channel of the hour is 230e6
-    assert (tmp_path / "report.html").stat().st_size < 500e3
+    assert (tmp_path / "report.html").stat().st_size < 1e6
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
@@ -178,6 +178,23 @@ def test_sounds_play_from_one_position_and_the_compass_follows(browser, tmp_path
         time_s = min(page.evaluate("document.querySelector('[data-id=\"2\"] audio').currentTime"), 15)
         assert compass_azimuths_deg(page) == pytest.approx({1: 10 * time_s - 260, 2: -60}, abs=2)
         assert page.locator("#timeline [data-id='1'] .run").get_attribute("d").count("M") == 2  # broken at 180°
+
+
+def test_zooming_shows_a_part_in_every_plot(browser, tmp_path):
+    audio = np.zeros(90 * RATE, np.float32)
+    scene = replace(scene_of(source(1, 10, segments=(Segment(5, 9), Segment(66, 75)))), duration_s=90)
+    sounds = dict.fromkeys((0, 1), Sound.of(audio, 0))
+    report.write_report(tmp_path / "report.html", scene, "talk.wav", sketch_of(RING), sounds)
+    with clean_page(browser, (tmp_path / "report.html").as_uri()) as page:
+        page.get_by_label("Zoom in").click()
+        page.get_by_label("The part shown").fill("1")  # from 60 s to 90 s
+        assert timeline_extent(page, 1)[0] == pytest.approx((0.2, 0.5), abs=0.005)
+        strip, image = (page.locator(part).last.bounding_box() for part in (".strip", ".strip img"))
+        assert (image["x"], image["width"]) == pytest.approx(
+            (strip["x"] - 2 * strip["width"], 3 * strip["width"]), abs=2
+        )
+        page.locator(".strip").last.click()
+        hear(page, 1, past_s=74.9)
 
 
 def test_a_long_report_without_its_audio_says_what_is_missing(browser, tmp_path, monkeypatch):

@@ -14,39 +14,40 @@ from numpy.typing import NDArray
 
 from barnowl.arrays.array import Array
 from barnowl.arrays.sketch import sketch_of
-from barnowl.conditioning.rotation import unrolled
+from barnowl.backdrop import Backdrop
+from barnowl.conditioning.one_microphone import microphone_pieces
 from barnowl.conditioning.samples import check_shape
 from barnowl.io.audio_file import MOST_WAV_BYTES
-from barnowl.io.problems import naming
 from barnowl.io.recordings import StoredRecording
 from barnowl.io.scene_file import audio_name
 from barnowl.results import Scene
 from barnowl.view.page import MIXTURE
-from barnowl.view.report import write_report
-from barnowl.view.sounds import Sound, pieces
+from barnowl.view.report import MOST_NOTEBOOK_SAMPLES, write_report
+from barnowl.view.sounds import Sound
 
 _SAMPLE = np.dtype("<f4")
 
 
-def add_report(path: Path, scene: Scene, recording: StoredRecording, array: Array) -> None:
-    """At a path in a folder from `OutputFolder.writing` that has the sources' files. Raises OSError."""
+def add_report(path: Path, scene: Scene, recording: StoredRecording, array: Array) -> Backdrop:
+    """At a path in a folder from `OutputFolder.writing` that has the sources' files. Raises OSError.
+
+    Returns what Jupyter needs to show the same, with the mixture only if that is short.
+    """
     folder, sample_count = path.parent, round(scene.duration_s * scene.sample_rate)
     shape = (sample_count, array.mic_count if scene.options.all_channels else 1)
     with _mixture(recording, array, scene.reference_mic, folder) as mixture:
         sounds = {s.id: _stored(folder / audio_name(s.id), shape, scene.reference_mic) for s in scene.sources}
-        write_report(path, scene, recording.label.name, sketch_of(array), {MIXTURE: mixture} | sounds)
+        sketch = sketch_of(array)
+        write_report(path, scene, recording.label.name, sketch, {MIXTURE: mixture} | sounds)
+        return Backdrop(sketch, mixture.read(0, sample_count) if sample_count <= MOST_NOTEBOOK_SAMPLES else None)
 
 
 @contextmanager
 def _mixture(recording: StoredRecording, array: Array, mic: int, folder: Path) -> Iterator[Sound]:
     """One microphone, decoded once more into a file that can be read in any order."""
     with tempfile.TemporaryFile(dir=folder) as spool:
-        with recording.open(partial(check_shape, array=array)) as stored:
-            reader = unrolled(stored, array)[0]
-            for span in pieces(reader.sample_count, array.mic_count):
-                with naming(recording.label):
-                    signal = reader.signals(*span, array)[mic]
-                spool.write(signal.astype(_SAMPLE).tobytes())
+        with recording.open(partial(check_shape, array=array)) as reader:
+            spool.writelines(piece.astype(_SAMPLE).tobytes() for piece in microphone_pieces(reader, array, mic))
         yield Sound(lambda start, end: _read(spool, 0, 1, start, end)[:, 0])
 
 

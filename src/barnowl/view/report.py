@@ -17,7 +17,8 @@ from barnowl.view.sounds import Sound, playing_gain
 
 # Of all sounds together. A sample takes about 1.5 bytes of the page, and at most 2.7.
 MOST_EMBEDDED_SAMPLES, MOST_NOTEBOOK_SAMPLES = 2**23, 2**22
-_MOST_COLUMNS, _MOST_COLUMNS_IN_ALL = 1400, 20_000
+_COLUMNS, _COLUMNS_A_SECOND = (1400, 4200), 40  # enough for a screen, and more for zooming into a long recording
+_MOST_COLUMNS_IN_ALL = 20_000
 _AUDIBLE_PEAKS = (0.05, 1.0)  # a page on disk cannot amplify a file, so others are played from copies
 _TICKS_HZ = (1000, 4000, 16000)
 _NOTEBOOK_PX, _NOTEBOOK_LANE_PX, _MOST_NOTEBOOK_PX = 480, 104, 1100
@@ -72,7 +73,8 @@ def _lanes(
     scene: Scene, sounds: Mapping[int, Sound], gain: float, audio: Callable[[int, Sound], dict[str, str]]
 ) -> dict[int, dict[str, str]]:
     """Each sound's spectrogram, all on one scale, and where its audio is."""
-    columns = min(_MOST_COLUMNS, _MOST_COLUMNS_IN_ALL // max(len(sounds), 1))
+    wanted = max(round(scene.duration_s * _COLUMNS_A_SECOND), _COLUMNS[0])
+    columns = min(wanted, _COLUMNS[1], _MOST_COLUMNS_IN_ALL // max(len(sounds), 1))
     levels_db = {
         key: spectrogram.band_levels_db(sound.read, _sample_count(scene), scene.sample_rate, columns, gain)
         for key, sound in sounds.items()

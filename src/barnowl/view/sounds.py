@@ -37,7 +37,7 @@ class Sound:
         return Sound(lambda start, end: samples[start:end])
 
     def peak(self, sample_count: int) -> float:
-        return max(float(np.abs(self.read(*span)).max()) for span in pieces(sample_count))
+        return max(float(np.abs(self.read(*span)).max()) for span in _pieces(sample_count))
 
     def flac(self, sample_count: int, rate: int, gain: float) -> bytes:
         """Its first samples."""
@@ -56,14 +56,12 @@ class Sound:
     def _encode(self, target: IO[bytes] | int, sample_count: int, rate: int, gain: float) -> None:
         rate = rate if rate <= _MOST_ODD_RATE_HZ else round(rate, -1)
         with soundfile.SoundFile(target, "w", rate, 1, format="FLAC", closefd=False, compression_level=0) as file:
-            for span in pieces(sample_count):
+            for span in _pieces(sample_count):
                 file.write(np.rint((self.read(*span) * np.float32(gain)).clip(-1, 1) * 32767).astype(np.int16))
 
 
-def pieces(sample_count: int, channel_count: int = 1) -> Iterator[tuple[int, int]]:
-    """Spans that cover so many samples, each small enough to stay in the processor's cache."""
-    size = _PIECE_SAMPLES // channel_count
-    return ((start, min(start + size, sample_count)) for start in range(0, sample_count, size))
+def _pieces(sample_count: int) -> Iterator[tuple[int, int]]:
+    return ((start, min(start + _PIECE_SAMPLES, sample_count)) for start in range(0, sample_count, _PIECE_SAMPLES))
 
 
 def playing_gain(peak: float) -> float:

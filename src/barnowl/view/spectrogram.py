@@ -19,7 +19,7 @@ Read = Callable[[int, int], NDArray[np.float32]]
 BAND_COUNT = 112
 _RANGE_DB = 60.0
 _WINDOW_S, _SHORTEST_COLUMN_S = 0.032, 0.008
-_MOST_FRAMES = 8  # in a column; one that lasts longer than these is sampled
+_MOST_FRAMES = 4  # in a column; one that lasts longer than these is sampled
 _SPAN_SAMPLES = 2**17  # read at once
 _MEL_CORNER_HZ = 700.0
 _TOP_PERCENTILE = 99.8  # a click does not darken the rest
@@ -28,7 +28,7 @@ _GREY_STEP = 8  # 32 shades look the same as 256, and compress to half
 
 
 def band_levels_db(read: Read, sample_count: int, rate: int, most_columns: int, gain: float) -> NDArray[np.float32]:
-    """(column, band): the mean power of up to eight frames spread over each column, summed in mel bands."""
+    """(column, band): the mean power of up to four frames spread over each column, summed in mel bands."""
     size = 2 * scipy.fft.next_fast_len(round(_WINDOW_S * rate / 2), real=True)
     size = min(size, sample_count - sample_count % 2)
     columns = max(min(most_columns, int(sample_count / rate / _SHORTEST_COLUMN_S)), 1)

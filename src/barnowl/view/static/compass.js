@@ -62,7 +62,7 @@ function spreadApart(azimuths) {
   return places;
 }
 
-function sourceShapes(source, labelAzimuth) {
+function sourceShapes(source, labelAt) {
   const { id, azimuth_deg: azimuth, elevation_deg: elevation } = source;
   const r = radiusAt(elevation);
   const glow = shape("radialGradient", { id: `glow-${id}`, gradientUnits: "userSpaceOnUse", cx: 0, cy: 0, r });
@@ -78,7 +78,7 @@ function sourceShapes(source, labelAzimuth) {
     trail && shape("path", { class: "trail", d: trail }),
     twin && marker(id, ...polar(twin[0], radiusAt(twin[1])), 11, "hollow twin"),
     marker(id, ...polar(azimuth, r), 14, elevation < -20 ? "hollow" : ""),
-    labelAzimuth !== undefined && compassText(labelAzimuth, labelRadius(labelAzimuth), degrees(azimuth), { class: "angle" }),
+    labelAt !== undefined && compassText(labelAt, labelRadius(labelAt), degrees(azimuth), { class: "angle" }),
   );
   return coloured(group, id);
 }

@@ -15,7 +15,8 @@ const MOST_LAG_S = 0.5; // beyond the lead and the piece itself; later sound is 
 const MOST_GAIN = 30;
 
 const token = new URLSearchParams(location.search).get("token");
-const get = (path, signal) => fetch(`${path}${token ? `${path.includes("?") ? "&" : "?"}token=${encodeURIComponent(token)}` : ""}`, { signal });
+const get = (path, query = {}, signal = null) =>
+  fetch(`${path}?${new URLSearchParams(token ? { ...query, token } : query)}`, { signal });
 
 const state = { line: null, levels_db: [], overruns: 0, shed_s: -Infinity, warnings: [...data.warnings], isOver: false };
 const histories = new Map();
@@ -145,7 +146,7 @@ async function hear(id, signal) {
   const output = new GainNode(context);
   output.connect(context.destination);
   signal.addEventListener("abort", () => output.disconnect());
-  const response = await get(`audio/${id === MIXTURE ? "mixture" : id}`, signal);
+  const response = await get(`audio/${id === MIXTURE ? "mixture" : id}`, {}, signal);
   if (!response.ok) throw new Error(response.statusText);
   const reader = response.body.getReader();
   let [rest, next_s, peak] = [new Uint8Array(), 0, 0];
@@ -178,7 +179,7 @@ function showState(text, isOver) {
 }
 
 async function follow() {
-  const response = await get("updates?history=1");
+  const response = await get("updates", { history: 1 });
   if (!response.ok) throw new Error(response.statusText);
   showState("● Live", false);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -3,6 +3,8 @@
 const WALK_STEP_S = 0.6; // track points nearer in time than this are joined; after others, the source stays put
 const MOVES_DEG = 15;
 const SKIP_S = 5;
+const SHORTEST_SPAN_S = 20;
+const ZOOM_STEP = 3;
 
 /** The index of the last entry that begins at or before the time, or -1. */
 function lastBefore(entries, time) {
@@ -50,6 +52,8 @@ const sources = data.sources.map((source) => {
 });
 const lanes = new Map();
 const player = { id: null, audio: null, time_s: 0, isPlaying: false, frame: 0 };
+const shown = { from_s: 0, span_s: data.duration_s };
+const isShown = (time_s) => shown.from_s <= time_s && time_s <= shown.from_s + shown.span_s;
 const drawCompass = makeCompass(toggle);
 
 function audioOf(id) {
@@ -100,13 +104,34 @@ function playFrom(id, time_s) {
   pause();
   if (time_s > data.playable_s) return;
   player.time_s = Math.max(time_s, 0);
+  if (!isShown(player.time_s)) showSpan(player.time_s - shown.span_s / 2);
   play(id);
 }
 
 function follow() {
+  const wasShown = isShown(player.time_s);
   player.time_s = player.audio.currentTime;
+  if (wasShown && !isShown(player.time_s)) showSpan(player.time_s);
   showMoment();
   player.frame = requestAnimationFrame(follow);
+}
+
+function showSpan(from_s, span_s = shown.span_s) {
+  const spare_s = data.duration_s - span_s;
+  Object.assign(shown, { from_s: clamped(from_s, 0, spare_s), span_s });
+  byId("lanes").style.setProperty("--zoom", data.duration_s / span_s);
+  byId("lanes").style.setProperty("--from", shown.from_s / data.duration_s);
+  byId("pan").value = spare_s && shown.from_s / spare_s;
+  byId("pan").disabled = byId("zoom-out").disabled = !spare_s;
+  byId("zoom-in").disabled = span_s <= SHORTEST_SPAN_S;
+  drawTimeline(shown.from_s, shown.from_s + span_s, sources, "No source was found");
+  showMoment();
+}
+
+/** Round the position, if that is in view. */
+function zoom(factor) {
+  const span_s = clamped(shown.span_s / factor, SHORTEST_SPAN_S, data.duration_s);
+  showSpan((isShown(player.time_s) ? player.time_s : shown.from_s + shown.span_s / 2) - span_s / 2, span_s);
 }
 
 /** At the start and at rest, the compass sums up the recording. Otherwise it shows the moment. */
@@ -114,9 +139,9 @@ function showMoment() {
   const { time_s, isPlaying } = player;
   const isStarted = isPlaying || time_s > 0;
   const length = clock(data.duration_s, data.duration_s);
-  document.body.classList.toggle("started", isStarted);
+  document.body.classList.toggle("started", isStarted && isShown(time_s));
   byId("clock").textContent = isStarted ? `${clock(time_s, data.duration_s)} of ${length}` : "";
-  for (const head of playheads) head.style.setProperty("--at", `${(100 * time_s) / data.duration_s}%`);
+  for (const head of playheads) head.style.setProperty("--at", `${(100 * (time_s - shown.from_s)) / shown.span_s}%`);
   for (const [id, { button }] of lanes) button.setAttribute("aria-pressed", isPlaying && id === player.id);
   for (const { item, start_s, end_s } of utterances) {
     const isNow = isStarted && start_s <= time_s && time_s < end_s;
@@ -137,7 +162,7 @@ function seeksOnClick(area, idOf) {
   area.append(element("div", { class: "playhead" }));
   area.addEventListener("click", ({ clientX }) => {
     const { left, width } = area.getBoundingClientRect();
-    playFrom(idOf(), ((clientX - left) / width) * data.duration_s);
+    playFrom(idOf(), shown.from_s + ((clientX - left) / width) * shown.span_s);
   });
   return area;
 }
@@ -168,7 +193,8 @@ showNotes(sources);
 if (data.lanes[MIXTURE]) addLane(MIXTURE, [`as microphone ${data.reference_mic} heard it`]);
 for (const source of sources) {
   const kind = source.is_speech !== null && (source.is_speech ? "speech" : "not speech");
-  addLane(source.id, [...directionWords(source), `confidence ${source.confidence.toFixed(2)}`], [kind, source.moves && "moves"]);
+  const words = [...directionWords(source), `confidence ${source.confidence.toFixed(2)}`];
+  addLane(source.id, words, [kind, source.moves && "moves"]);
 }
 byId("lanes").classList.toggle("many", sources.length > 4);
 seeksOnClick(byId("overview"), currentId);
@@ -180,11 +206,13 @@ const utterances = data.utterances.map((utterance) => ({
 
 if (Object.keys(data.lanes).length) {
   document.body.classList.add("playable");
-  const part = data.playable_s < data.duration_s ? `Only the first ${clock(data.playable_s, data.playable_s)} can be played here. ` : "";
-  byId("hint").textContent = `${part}Click a spectrogram to hear it from there. Keys: space plays, 0 to 9 change the sound, ← and → skip.`;
+  const part = `Only the first ${clock(data.playable_s, data.playable_s)} can be played here. `;
+  byId("hint").textContent =
+    (data.playable_s < data.duration_s ? part : "") +
+    "Click a spectrogram to hear it from there. Keys: space plays, 0 to 9 change the sound, ← and → skip.";
   addEventListener("keydown", (event) => {
     const skip = { ArrowLeft: -SKIP_S, ArrowRight: SKIP_S }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target === byId("pan")) return;
     if (/^[0-9]$/.test(event.key)) play(+event.key);
     else if (skip) playFrom(currentId(), player.time_s + skip);
     else if (event.key === " " && !event.target.closest("button")) toggle(currentId());
@@ -192,5 +220,9 @@ if (Object.keys(data.lanes).length) {
     event.preventDefault();
   });
 }
-new ResizeObserver(() => drawTimeline(0, data.duration_s, sources, "No source was found")).observe(byId("overview"));
-showMoment();
+byId("zoom").hidden = data.duration_s < 1.5 * SHORTEST_SPAN_S;
+byId("zoom-in").addEventListener("click", () => zoom(ZOOM_STEP));
+byId("zoom-out").addEventListener("click", () => zoom(1 / ZOOM_STEP));
+byId("pan").addEventListener("input", ({ target }) => showSpan(target.value * (data.duration_s - shown.span_s)));
+new ResizeObserver(() => showSpan(shown.from_s)).observe(byId("overview"));
+showSpan(0);

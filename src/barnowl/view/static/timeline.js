@@ -43,7 +43,8 @@ function drawTimeline(from_s, to_s, sources, emptyText) {
     const label = clock(k * step, to_s, step < 1 ? 1 : 0);
     labels.push(shape("text", { x: Math.min(x(k * step), width - 8), y: bottom + 15 }, label));
   }
-  const heard = sources.filter((source) => source.runs.length);
+  const isShown = (run) => run.at(-1)[0] >= from_s && run[0][0] <= to_s;
+  const heard = sources.map((each) => ({ ...each, runs: each.runs.filter(isShown) })).filter(({ runs }) => runs.length);
   const paths = heard.map((source) => {
     const twins = twinRuns(source);
     const twin = twins.length > 0 && shape("path", { class: "run twin", d: pathOf(twins, x, y) });
@@ -51,7 +52,7 @@ function drawTimeline(from_s, to_s, sources, emptyText) {
   });
   const taken = [];
   const markers = heard.map(({ id, runs }) => {
-    const [time, azimuth] = runs[0][0];
+    const [time, azimuth] = runs[0].findLast(([time]) => time <= from_s) ?? runs[0][0];
     const at = [clamped(x(time), MARKER_PX, width - MARKER_PX), y(azimuth)];
     const isHidden = () => taken.some((other) => Math.hypot(other[0] - at[0], other[1] - at[1]) < 2 * MARKER_PX);
     while (at[0] < width - 2 * MARKER_PX && isHidden()) at[0] += MARKER_PX;
@@ -63,7 +64,8 @@ function drawTimeline(from_s, to_s, sources, emptyText) {
     shape("rect", { class: "well", y: PLOT_TOP_PX, width, height: bottom - PLOT_TOP_PX, rx: 7 }),
     shape("path", { class: "grid", d: lines.join("") }),
     ...labels,
-    ...paths,
+    shape("clipPath", { id: "within" }, shape("rect", { x: -3, width: width + 6, height })),
+    shape("g", { "clip-path": "url(#within)" }, ...paths),
     ...markers,
     shape("text", { class: "empty", x: width / 2, y: y(45) }, sources.length ? "" : emptyText),
   );
