@@ -42,7 +42,11 @@ def test_version_and_help():
         "separate",
         "locate",
         "listen",
+        "odas",
+        "arrays",
         "devices",
+        "check",
+        "calibrate",
         "simulate",
         "score",
     ]

@@ -8,27 +8,39 @@ from barnowl.version import __version__
 
 if TYPE_CHECKING:
     from barnowl.arrays.array import Array
+    from barnowl.arrays.calibrated import DirectionFit
+    from barnowl.arrays.sectors import Sector
     from barnowl.batch import locate, separate
-    from barnowl.io.array_file import load_array
+    from barnowl.io.array_file import load_array, preset_names
     from barnowl.io.blocks import Block, Capture
+    from barnowl.io.calibration_file import save_calibration
     from barnowl.io.inputs import capture
+    from barnowl.jobs.calibrate import calibrate, calibration_fits
     from barnowl.jobs.listen import Listener, LiveUpdate, listen
     from barnowl.jobs.separate_file import separate_file
     from barnowl.options import Options
     from barnowl.results import Details, Event, Scene, Segment, Source, TrackedSource, TrackPoint, Update
+    from barnowl.setup.check import check
+    from barnowl.setup.findings import Checkup, Doubt, Fault
+    from barnowl.setup.sweep import calibration_sweep
     from barnowl.stream import Stream
 
 __all__ = [
     "Array",
     "Block",
     "Capture",
+    "Checkup",
     "Details",
+    "DirectionFit",
+    "Doubt",
     "Event",
+    "Fault",
     "InputError",
     "Listener",
     "LiveUpdate",
     "Options",
     "Scene",
+    "Sector",
     "Segment",
     "Source",
     "Stream",
@@ -36,10 +48,16 @@ __all__ = [
     "TrackedSource",
     "Update",
     "__version__",
+    "calibrate",
+    "calibration_fits",
+    "calibration_sweep",
     "capture",
+    "check",
     "listen",
     "load_array",
     "locate",
+    "preset_names",
+    "save_calibration",
     "separate",
     "separate_file",
 ]
@@ -49,22 +67,33 @@ _MODULE_OF = {
     "Array": "arrays.array",
     "Block": "io.blocks",
     "Capture": "io.blocks",
+    "Checkup": "setup.findings",
     "Details": "results",
+    "DirectionFit": "arrays.calibrated",
+    "Doubt": "setup.findings",
     "Event": "results",
+    "Fault": "setup.findings",
     "Listener": "jobs.listen",
     "LiveUpdate": "jobs.listen",
     "Options": "options",
     "Scene": "results",
+    "Sector": "arrays.sectors",
     "Segment": "results",
     "Source": "results",
     "Stream": "stream",
     "TrackPoint": "results",
     "TrackedSource": "results",
     "Update": "results",
+    "calibrate": "jobs.calibrate",
+    "calibration_fits": "jobs.calibrate",
+    "calibration_sweep": "setup.sweep",
     "capture": "io.inputs",
+    "check": "setup.check",
     "listen": "jobs.listen",
     "load_array": "io.array_file",
     "locate": "batch",
+    "preset_names": "io.array_file",
+    "save_calibration": "io.calibration_file",
     "separate": "batch",
     "separate_file": "jobs.separate_file",
 }

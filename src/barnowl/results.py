@@ -146,6 +146,7 @@ class TrackedSource(_ReadOnlyArrays):
         active: Whether it sounds now.
         start_sample: Where in the input `audio` begins.
         audio: The next piece of its sound, float32 (sample,) or (sample, mic). None with `audio=False`.
+        linear_audio: The same piece through the filter "mvdr", (sample,), from a stream with `linear_too`.
     """
 
     id: int
@@ -157,6 +158,7 @@ class TrackedSource(_ReadOnlyArrays):
     active: bool
     start_sample: int
     audio: NDArray[np.float32] | None = field(default=None, repr=False)
+    linear_audio: NDArray[np.float32] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -52,11 +52,19 @@ class Stream:
         rate: Samples per second.
         audio: With False, directions alone, which is cheaper.
         noise: A sample of the robot's own noise, (sample, channel) at the same rate and level.
+        linear_too: Also give each source's `linear_audio`, for less than a second stream would cost.
         options: The fields of `barnowl.Options`, but for `details`.
     """
 
     def __init__(
-        self, array: Array, rate: int, *, audio: bool = True, noise: ArrayLike | None = None, **options: Any
+        self,
+        array: Array,
+        rate: int,
+        *,
+        audio: bool = True,
+        noise: ArrayLike | None = None,
+        linear_too: bool = False,
+        **options: Any,
     ) -> None:
         self.options = Options.from_keywords(options)
         check_request(array, self.options, noise)
@@ -64,12 +72,21 @@ class Stream:
             raise InputError("A stream keeps no details. Leave `details` out, or use separate on the recording.")
         if not isinstance(audio, bool | np.bool_):
             raise InputError(f"audio is a {type(audio).__name__}; expected True or False. Samples go to `push`.")
+        if linear_too and not (audio and self.options.method == "auto"):
+            raise InputError('linear_too needs audio, and the method "auto". Leave it out.')
         self.array, self.rate = array, checked_rate(rate)
         own_noise = None if noise is None else noise_signals(noise, self.rate, array)
         if own_noise is not None:
             self._check_level(own_noise)
         unlimited = replace(self.options, count=None) if array.sectors else self.options
-        self._setting = Setting(array=array, rate=self.rate, options=unlimited, with_audio=bool(audio), noise=own_noise)
+        self._setting = Setting(
+            array=array,
+            rate=self.rate,
+            options=unlimited,
+            with_audio=bool(audio),
+            noise=own_noise,
+            linear_too=bool(linear_too),
+        )
         self._follower = follower_for(self._setting)
         self._admission = Admission(array, self.options, self.rate, self.hop_s)
         self._intake = Intake[_Marks](array, self.rate)
@@ -203,6 +220,9 @@ class Stream:
     def _source(self, track: Followed, reached: int, end: int) -> TrackedSource:
         start = reached - (self._follower.hop if track.audio is None else track.audio.shape[1])
         audio = None if track.audio is None else track.audio[:, max(-start, 0) : end - start]
+        linear = None
+        if audio is not None and self._setting.linear_too:
+            audio, linear = audio[:-1], audio[-1]
         if audio is not None and self.options.all_channels:
             audio = on_every_mic(audio.T, self._mics, self.array.mic_count)
         elif audio is not None:
@@ -218,4 +238,5 @@ class Stream:
             active=track.is_active,
             start_sample=max(start, 0),
             audio=audio,
+            linear_audio=linear,
         )

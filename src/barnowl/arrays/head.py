@@ -17,6 +17,7 @@ from barnowl.errors import InputError
 
 _RADIUS_RANGE_M = (0.01, 0.5)
 _DIFFUSE_COUNT = 150  # directions, whose mean is the diffuse field to within a few hundredths
+_DIFFUSE_HZ = np.r_[0:4000:25, 4000:24001:200].astype(float)  # between which it is smooth; above, it is all but white
 _EAR_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])  # left, forward, up
 
 
@@ -93,11 +94,17 @@ class Head:
         return np.asarray(transfer / np.sqrt((transfer.real**2 + transfer.imag**2).mean(1, keepdims=True) + 1e-30))
 
     def diffuse(self, frequencies_hz: Floats) -> NDArray[np.complex64]:
-        """The mean of hhᴴ over the sphere."""
+        """The mean of hhᴴ over the sphere, with trace 2."""
+        parts = self._diffuse.reshape(-1, len(_DIFFUSE_HZ))
+        covariance = np.array([np.interp(frequencies_hz, _DIFFUSE_HZ, part) for part in parts], np.complex64)
+        return covariance.reshape(self.mic_count, self.mic_count, -1)
+
+    @cached_property
+    def _diffuse(self) -> NDArray[np.complex64]:
         turn = np.arange(_DIFFUSE_COUNT)
         left = (2 * turn + 1) / _DIFFUSE_COUNT - 1  # evenly spaced along the ears' axis, where the phase turns fastest
         around = unit_vectors(turn * 137.50776405, np.degrees(np.arcsin(left)))[:, [0, 2, 1]]
-        transfer = self.ears.transfer(around, frequencies_hz)[:, self.order]
+        transfer = self.ears.transfer(around, _DIFFUSE_HZ)[:, self.order]
         covariance = np.einsum("dif,djf->ijf", transfer, transfer.conj())
         return np.asarray(covariance * (self.mic_count / (np.trace(covariance).real + 1e-30)), np.complex64)
 

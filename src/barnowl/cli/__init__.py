@@ -8,8 +8,12 @@ from typing import Annotated
 
 import typer
 
+from barnowl.cli.arrays import arrays
+from barnowl.cli.calibrate import calibrate
+from barnowl.cli.check import check
 from barnowl.cli.lab import demo, score, simulate
 from barnowl.cli.live import devices, listen
+from barnowl.cli.odas import odas
 from barnowl.cli.recordings import locate, separate
 from barnowl.version import __version__
 
@@ -17,7 +21,7 @@ from barnowl.version import __version__
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo, separate, locate, listen, devices, simulate, score):
+for command in (demo, separate, locate, listen, odas, arrays, devices, check, calibrate, simulate, score):
     app.command()(command)
 
 

@@ -14,11 +14,13 @@ Packed = NDArray[np.floating]  # (..., 4, freq), as the kernel defines it
 _ROUNDS = 10
 _SMOOTHING = (0.2, 0.05)  # a source's power takes these shares from each neighbouring frame and bin
 # Beside its direct path, a source's covariance starts with a share of diffuse sound, which lets it learn what the
-# HRTFs miss. The share is 1 at this misfit, and falls as its cube; under the least one there is nothing to learn.
-_WHOLE_MISFIT, _LEAST_SHARE, _LEAST_SHARE_TO_LEARN = 0.09, 0.001, 0.01
+# HRTFs miss. The share is 1 at this misfit, and falls as its fourth power; under the least one there is nothing to learn.
+_WHOLE_MISFIT, _LEAST_SHARE, _LEAST_SHARE_TO_LEARN = 0.085, 2e-4, 0.02
 _UNCORRELATED_SHARE = 0.1  # of that diffuse sound
-_QUIET_QUANTILE, _NOISE_OVER_QUIET = 0.1, 8.0  # the quietest tenth of a noise has a fifth of its power; more is safer
-_DIRECTIONAL_SHARE = 0.1  # of the quiet moments' sound from one direction is noise; the rest is the sources' own hiss
+# The quietest tenth of a noise has a fifth of its power. Loud noise is best overrated, and faint noise underrated, so
+# the factor rises with that tenth's level, in decibels of the recording's.
+_QUIET_QUANTILE, _QUIET_DB, _NOISE_OVER_QUIET = 0.1, (-35.0, -25.0), (2.0, 8.0)
+_DIRECTIONAL_SHARE = 0.1  # of the quiet moments' sound from one direction is noise; the rest is the sources' hiss
 _LOADING = 2e-5  # of a covariance's trace, which keeps it invertible in single precision
 _IDENTITY = np.array([1, 1, 0, 0], np.float32)[:, None]
 
@@ -33,9 +35,11 @@ def ear_images(spectra: Spectra, steering: Spectra, diffuse: Spectra, misfit: fl
     scale = np.sqrt(power.mean(0) + TINY)
     ears = np.stack([part(spectra[:, ear]) / scale for ear in range(2) for part in (np.real, np.imag)], axis=1)
     spread = _packed(diffuse[0, 0], diffuse[1, 1], diffuse[0, 1]) + _UNCORRELATED_SHARE * _IDENTITY
-    share = float(np.clip((misfit / _WHOLE_MISFIT) ** 3, _LEAST_SHARE, 1))
+    share = float(np.clip((misfit / _WHOLE_MISFIT) ** 4, _LEAST_SHARE, 1))
     is_quiet = power <= quantile_over_frames(power, _QUIET_QUANTILE)
-    steady = _noise(_mean_outer(spectra, is_quiet), spread)
+    quiet = _mean_outer(spectra, is_quiet)
+    quiet_db = 10 * np.log10(quiet[:2].mean() / np.mean(scale**2) + TINY)
+    steady = _noise(quiet, spread) * np.interp(quiet_db, _QUIET_DB, _NOISE_OVER_QUIET)
     if noise is not None:
         steady += _mean_outer(noise, np.ones(noise[:, 0].shape, bool))
     direct = _packed(*squared_magnitude(steering).swapaxes(0, 1), steering[:, 0] * steering[:, 1].conj())
@@ -66,11 +70,11 @@ def _mean_outer(spectra: Spectra, is_taken: NDArray[np.bool_]) -> Packed:
 
 
 def _noise(quiet: Packed, spread: Packed) -> Packed:
-    """N: mostly the largest diffuse field that the quiet moments' covariance holds."""
+    """Mostly the largest diffuse field that the quiet moments' covariance holds."""
     quiet, spread = quiet.astype(np.float64), spread.astype(np.float64)
     half_sum, product = _inner(quiet, _inverse(spread)) / 2, _determinant(quiet) / _determinant(spread)
     least = (half_sum - np.sqrt((half_sum**2 - product).clip(0))).clip(0)
-    return np.asarray(_NOISE_OVER_QUIET * (least * spread + _DIRECTIONAL_SHARE * quiet))
+    return np.asarray(least * spread + _DIRECTIONAL_SHARE * quiet)
 
 
 def _improved(covariances: Packed, above: Packed, below: Packed) -> Packed:

@@ -87,7 +87,7 @@ def _distinct(vectors: Floats, responses: NDArray[np.float32]) -> NDArray[np.int
 
 
 def _direct_parts(responses: NDArray[np.float32], rate: float) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
-    """Responses that were measured in a room, cut to the head's part; and the taps (direction, 1) cut from the start."""
+    """Responses that were measured in a room, cut to the head's part; and the taps (direction, 1) cut before it."""
     length, sizes = round((_BEFORE_S + _AFTER_S) * rate), np.abs(responses).max(1, keepdims=True)
     starts = (sizes > _START_SHARE * sizes.max(2, keepdims=True)).argmax(2)
     firsts = (starts - round(_BEFORE_S * rate)).clip(0, max(responses.shape[2] - length, 0))

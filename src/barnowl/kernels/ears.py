@@ -13,13 +13,14 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.kernels.bands import REAL, Bands, Lanes, launch, restore
+from barnowl.kernels.bands import REAL, Bands, Lanes, floats, launch, restore
 from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.lanes import LANES, lane_sum, log, splat
 
 Singles = NDArray[np.float32]
 
 _FACTORS = 4  # are multiplied before one logarithm is taken; more could overflow
+_SCREENING_POINTS, _FINALISTS = 900, 256  # so many points never leave the best direction out of so many
 
 
 def likelihood(misfit: Singles, width: float) -> Singles:
@@ -28,13 +29,28 @@ def likelihood(misfit: Singles, width: float) -> Singles:
 
 
 def gains(table: Bands, bins: NDArray[np.int32], balances: Singles, odds: Singles, width: float) -> Singles:
-    """(direction,) Σ ln(1 + odds·L) over the points.
+    """(direction,) Σ ln(1 + odds·L) over the points. Of many points a sample screens the directions, and only the
+    best are summed exactly.
 
     table: u, (bin, 3, direction). bins and odds: (point,). balances: s, (point, 3).
     """
-    totals = table.like(REAL)
-    scales = (4 * width * (1 + width) * odds).astype(np.float32)
-    launch(_gains, table.band_count, table, bins, balances, scales, np.float32(width), totals)
+    totals, scales = table.like(REAL), (4 * width * (1 + width) * odds).astype(np.float32)
+
+    def add_up(bands: NDArray[np.intp], step: int) -> None:
+        sample = (np.ascontiguousarray(values[::step]) for values in (bins, balances, scales))
+        launch(_gains, len(bands), bands, table, *sample, np.float32(width), totals)
+
+    step = len(bins) // _SCREENING_POINTS
+    if step < 2 or table.band_count * LANES < 2 * _FINALISTS:
+        add_up(np.arange(table.band_count), 1)
+        return np.asarray(restore(totals))
+    add_up(np.arange(table.band_count), step)
+    values = floats(totals).reshape(-1, LANES)
+    values *= step
+    ranking = np.argsort(-values.max(1), kind="stable")
+    finalists, others = ranking[: _FINALISTS // LANES], ranking[_FINALISTS // LANES :]
+    add_up(finalists, 1)
+    values[others] = np.minimum(values[others], values[finalists].max(1).min())
     return np.asarray(restore(totals))
 
 
@@ -57,6 +73,7 @@ def _likelihood(direction: Lanes, balances: Singles, n: int, width: np.float32) 
 def _gains(
     first: int,
     end: int,
+    bands: NDArray[np.intp],
     table: Lanes,
     bins: NDArray[np.int32],
     balances: Singles,
@@ -64,7 +81,7 @@ def _gains(
     width: np.float32,
     totals: Lanes,
 ) -> None:
-    for band in range(first, end):
+    for band in bands[first:end]:
         total, directions = splat(0.0), table[band]
         for start in range(0, len(bins), _FACTORS):
             product = splat(1.0)

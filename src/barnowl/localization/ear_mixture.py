@@ -64,7 +64,7 @@ def place_gains(points: Points, balances: Balances, weight: float, others: Singl
     return gains(balances.table, points.bins, points.balances, weight / np.maximum(others, _LEAST_DENSITY), width)
 
 
-def weighted(likelihoods: Singles) -> tuple[Singles, Singles]:
+def _weighted(likelihoods: Singles) -> tuple[Singles, Singles]:
     """The weights (class,) by expectation-maximization, and their products with the likelihoods (class, point)."""
     weights = np.full(len(likelihoods), 1 / len(likelihoods), np.float32)
     for _ in range(_WEIGHT_ROUNDS):
@@ -72,7 +72,7 @@ def weighted(likelihoods: Singles) -> tuple[Singles, Singles]:
     return weights, weights[:, None] * likelihoods
 
 
-def distinctness(one: Singles, other: Singles, points: Points) -> float:
+def _distinctness(one: Singles, other: Singles, *, points: Points) -> float:
     """How far two classes, given by their posteriors (point,), differ over time and not only over frequency.
 
     With g = one + other, r = one − g·(the first's share of its bin), and m its share of all: B(r) / (B(g)·m(1 − m)).
@@ -93,7 +93,7 @@ def explain(points: Points, balances: Balances, least_count: int = 0) -> list[Ex
     """The sources, the most evident first."""
     if not len(points.bins):
         return []
-    mixture = _Mixture.of([], background_likelihood(points, balances)[None], WIDTH)
+    mixture = Mixture.of([], background_likelihood(points, balances)[None])
     enough = max(ENOUGH_GAIN, _CHANCE_NATS / len(points.bins))
     groups: list[list[int]] = []
     while len(groups) < MOST_SOURCES and len(mixture.places) - len(groups) < _MOST_GHOSTS:
@@ -113,12 +113,12 @@ def explain_by(places: list[int], points: Points, balances: Balances) -> list[Ex
     if not len(points.bins):
         return [Explained(place, np.zeros(len(balances.places), np.float32), 0.0, points.powers) for place in places]
     likelihoods = [background_likelihood(points, balances), *(place_likelihood(points, balances, k) for k in places)]
-    mixture = _Mixture.of(places, np.array(likelihoods), WIDTH)
+    mixture = Mixture.of(places, np.array(likelihoods))
     return [mixture.source([k + 1], points, balances) for k in range(len(places))]
 
 
 @dataclass(frozen=True)
-class _Mixture:
+class Mixture:
     """The arrays' first class is the background, and class k + 1 is that of `places[k]`."""
 
     places: list[int]
@@ -129,50 +129,50 @@ class _Mixture:
     density: Singles
 
     @staticmethod
-    def of(places: list[int], likelihoods: Singles, width: float) -> _Mixture:
-        weights, parts = weighted(likelihoods)
-        return _Mixture(places, likelihoods, width, weights, parts, parts.sum(0))
+    def of(places: list[int], likelihoods: Singles, width: float = WIDTH) -> Mixture:
+        weights, parts = _weighted(likelihoods)
+        return Mixture(places, likelihoods, width, weights, parts, parts.sum(0))
 
     @property
     def score(self) -> float:
         return float(np.log(self.density).mean())
 
-    def grown(self, points: Points, balances: Balances) -> _Mixture:
+    def grown(self, points: Points, balances: Balances) -> Mixture:
         """With the best new place. Those that it takes points from are then sought again."""
         scores = place_gains(points, balances, NEWCOMER_WEIGHT / (1 - NEWCOMER_WEIGHT), self.density, self.width)
         scores[self.places] = 0
         newcomer = int(scores.argmax())
         likelihoods = np.concatenate([self.likelihoods, place_likelihood(points, balances, newcomer, self.width)[None]])
-        mixture = _Mixture.of([*self.places, newcomer], likelihoods, self.width)
+        mixture = Mixture.of([*self.places, newcomer], likelihoods, self.width)
         had = self.parts[1:] / self.density
         rivals = np.flatnonzero(had @ (mixture.parts[-1] / mixture.density) > _RIVAL_OVERLAP * had.sum(1)).tolist()
         for k in [*rivals, len(self.places)] if rivals else ():
             place = int(mixture.gains_of([k + 1], points, balances).argmax())
             if place not in mixture.places:
                 likelihoods[k + 1] = place_likelihood(points, balances, place, self.width)
-                mixture = _Mixture.of([*mixture.places[:k], place, *mixture.places[k + 1 :]], likelihoods, self.width)
+                mixture = Mixture.of([*mixture.places[:k], place, *mixture.places[k + 1 :]], likelihoods, self.width)
         return mixture
 
-    def narrowed(self, points: Points, balances: Balances) -> _Mixture:
+    def narrowed(self, points: Points, balances: Balances) -> Mixture:
         misfits = np.array([points.misfits(balances.of_places[place]) for place in self.places])
         width = float(np.clip(_WIDTH_OVER_MISFIT * np.median(misfits.min(0)), _LEAST_WIDTH, WIDTH))
-        return _Mixture.of(self.places, np.concatenate([self.likelihoods[:1], likelihood(misfits, width)]), width)
+        return Mixture.of(self.places, np.concatenate([self.likelihoods[:1], likelihood(misfits, width)]), width)
 
     def groups(self, points: Points, least_count: int) -> list[list[int]]:
         """Classes that are one source, merging the least distinct first."""
         groups = [[k + 1] for k in range(len(self.places))]
 
-        def distance(pair: tuple[list[int], list[int]]) -> float:
-            one, other = (self.parts[group].sum(0) / self.density for group in pair)
-            return distinctness(one, other, points) * max(min(map(self.gain_of, pair)) / _SURE_GAIN, 1)
-
         while len(groups) > max(least_count, 1):
-            nearest, (one, other) = min((distance(pair), pair) for pair in combinations(groups, 2))
+            nearest, (one, other) = min((self.distinctness(*pair, points), pair) for pair in combinations(groups, 2))
             if nearest > DISTINCT:
                 break
             groups.remove(other)
             one += other
         return groups
+
+    def distinctness(self, one: list[int], other: list[int], points: Points) -> float:
+        posteriors = (self.parts[group].sum(0) / self.density for group in (one, other))
+        return _distinctness(*posteriors, points=points) * max(min(map(self.gain_of, (one, other))) / _SURE_GAIN, 1)
 
     def gain_of(self, group: list[int]) -> float:
         others = np.delete(self.parts, group, axis=0).sum(0) / (np.delete(self.weights, group).sum() + 1e-30)

@@ -22,7 +22,7 @@ _NOISE_RISE, _NOISE_QUANTILE = 2.5, 0.98  # a point must be so much louder than 
 _COMMON_COSINE, _COMMON_RISE = (
     0.97,
     20.0,
-)  # hiss common to both channels has this balance, and stays this near the floor
+)  # hiss common to both channels has their balance, and stays near the floor
 
 
 class Points(NamedTuple):

@@ -16,8 +16,8 @@ from barnowl.localization.ear_points import Points
 
 FOREIGN_MISFIT = 0.08  # the right head has about 0.015 in the open and 0.06 in a room; another person's has 0.11
 FOREIGN_WARNING = (
-    "What the ears heard does not match this head's HRTFs, or noise or echoes hide the match. Each source's angle to the left "
-    "or right holds, but front, back and elevation are uncertain."
+    "What the ears heard does not match this head's HRTFs, or noise or echoes hide the match. Each source's angle to "
+    "the left or right holds, but front, back and elevation are uncertain."
 )
 _BAND_HZ = 700.0
 _BAND_COUNT = int(BAND_HZ[1] / _BAND_HZ) + 1

@@ -80,7 +80,7 @@ def interaural_log(pairs: Spectra) -> Spectra:
 
 def voted(prototypes: Prototypes, balances: NDArray[np.float32], count: int) -> list[int]:
     """The places with the least Σ over prototypes of min ln(min(q, 0.1) + 0.003), where q = 1 − |Pᴴh|² for unit
-    vectors. They are picked greedily, and then each again. balances: (bin, 3, place), the heads' unit Stokes vectors."""
+    vectors. They are picked greedily, and then each again. balances: (bin, 3, place), the head's, not whitened."""
     parameters = stokes(prototypes.values[..., None])[..., 0]
     own = (parameters[1:] / (parameters[0] + TINY)).T
     costs = np.empty((len(own), balances.shape[2]), np.float32)

@@ -1,20 +1,24 @@
 """The default method, live. docs/streaming.md explains it.
 
-Votes are cast as in batch processing, and steer a tracker. Every hop goes through a filter for the tracks' places.
+Votes are cast as in batch processing, and steer a tracker; a head has a tracker of its own. Every hop goes through a
+filter for the tracks' places.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from barnowl.arrays.directions import Floats
+from barnowl.arrays.head import Head
 from barnowl.errors import InputError
 from barnowl.filters.live import LiveFilter
 from barnowl.kernels.bands import prepare
 from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
+from barnowl.localization.balances import Balances
 from barnowl.localization.beams import Beams
 from barnowl.localization.evidence import confidence_of
 from barnowl.localization.votes import deafened
@@ -22,10 +26,13 @@ from barnowl.methods.finding import given_places
 from barnowl.methods.following import Followed, Hop, Setting, Signals
 from barnowl.methods.locating import MOST_VOTING_MICS, match_given
 from barnowl.options import MOST_SOURCES
+from barnowl.stft import Stft
 from barnowl.tracking.ballot import Ballot
-from barnowl.tracking.tracker import Track, Tracker
+from barnowl.tracking.ear_tracker import EarTracker
+from barnowl.tracking.roster import Track
+from barnowl.tracking.tracker import Tracker
 
-_FRAMES_A_HOP, _HOPS_A_CAST = 2, 2  # of votes: audio moves on every 32 ms, and tracks every 64
+_HOP_S, _HOPS_A_CAST = 0.032, 2  # audio moves on in whole frames of about this length, and tracks every second time
 _MOST_FILTERED_MICS = 8  # the filter costs the cube of their number
 _LEVEL_MEMORY_S = 1.0
 
@@ -51,11 +58,17 @@ class AutoFollower:
             raise InputError('The default method has no "mvdr-ban" filter live. Choose "mvdr", or "music-cgmm".')
         self._setting, self._given = setting, given_places(setting.options, setting.array)
         self._uncast: list[tuple[Hop, Floats]]
-        ballot = self._listen_with(list(range(setting.array.mic_count)))
-        self._hop_s = self.hop / setting.rate
-        self.delay = self.hop if setting.with_audio else 0
+        self._tracker: Tracker | EarTracker
         most = MOST_SOURCES if self._given is not None else setting.options.count or MOST_SOURCES
-        self._tracker = Tracker(ballot, _HOPS_A_CAST * self._hop_s, most)
+        mics = list(range(setting.array.mic_count))
+        if isinstance(head := setting.array.response, Head):
+            balances = Balances.of(head, setting.rate)
+            self._start(mics, balances.stft)
+            noise = None if setting.noise is None else balances.analyze(setting.noise)
+            self._tracker = EarTracker(balances, noise, _HOPS_A_CAST * self._hop_s, most)
+        else:
+            self._tracker = Tracker(self._listen_with(mics), _HOPS_A_CAST * self._hop_s, most)
+        self.delay = self.hop if setting.with_audio else 0
         self._powers: dict[int | None, float] = {}
         self._is_oriented = False
 
@@ -65,7 +78,7 @@ class AutoFollower:
             self._is_oriented, self._uncast = True, [(earlier, rotation) for earlier, _ in self._uncast]
             self._tracker.enter_world(rotation)
         with thread_limit(1):  # a hop is too little work to share out
-            if hop.mics != self._mics:
+            if hop.mics != self._mics and isinstance(self._tracker, Tracker):
                 self._tracker.listen_with(self._listen_with(hop.mics))
             self._uncast.append((hop, rotation))
             if len(self._uncast) == _HOPS_A_CAST:
@@ -81,44 +94,52 @@ class AutoFollower:
                 confidence_of(target.track.evidence if target.track else 0.0),
                 target.is_active,
                 piece,
+                target.track.ambiguity if target.track else None,
             )
             for target, share, piece in zip(targets, shares, pieces, strict=True)
             if target.id is not None
         ]
 
     def _listen_with(self, mics: list[int]) -> Ballot:
-        """Start afresh on these microphones."""
-        setting, working = self._setting, self._setting.array.select(mics)
+        setting = self._setting
+        voting = [mics[mic] for mic in setting.array.select(mics).spread_mics(MOST_VOTING_MICS)]
+        beams, noise = Beams.of(setting.array, voting, setting.rate, np.zeros(0)), setting.noise
+        self._start(mics, beams.stft)
+        self._voting_mics = voting
+        own = None if noise is None else prepare(beams.stft.analyze(noise[voting], beams.frequencies_hz[-1]))
+        return Ballot(*deafened(beams, own), self.hop // beams.stft.hop * _HOPS_A_CAST)
+
+    def _start(self, mics: list[int], stft: Stft) -> None:
+        """Afresh on these microphones, for a tracker with this transform."""
+        setting, working, noise = self._setting, self._setting.array.select(mics), self._setting.noise
         filtered = working.spread_mics(len(mics) if setting.options.all_channels else _MOST_FILTERED_MICS)
         self._mics, self._filtered_mics = mics, [mics[mic] for mic in filtered]
-        self._voting_mics = [mics[mic] for mic in working.spread_mics(MOST_VOTING_MICS)]
-        beams, noise = Beams.of(setting.array, self._voting_mics, setting.rate, np.zeros(0)), setting.noise
-        self.hop = _FRAMES_A_HOP * beams.stft.hop
-        self._uncast = []
+        self.hop = round(_HOP_S / stft.hop_s) * stft.hop
+        self._hop_s, self._voting_mics, self._uncast = self.hop / setting.rate, mics, []
         self._tail: Signals | None = None
-        self._filter = None
+        self._filter = self._linear = None
         if setting.with_audio:
             array, sample = working.select(filtered), None if noise is None else noise[self._filtered_mics]
             self._filter = LiveFilter(array, setting.rate, self.hop, setting.options, sample)
-        own = None if noise is None else prepare(beams.stft.analyze(noise[self._voting_mics], beams.frequencies_hz[-1]))
-        return Ballot(*deafened(beams, own), _FRAMES_A_HOP * _HOPS_A_CAST)
+            if setting.linear_too:
+                linear = replace(setting.options, filter="mvdr")
+                self._linear = LiveFilter(array, setting.rate, self.hop, linear, sample)
 
     def _cast(self) -> None:
         hops, rotations = zip(*self._uncast, strict=True)
-        ballot, self._uncast = self._tracker.ballot, []
-        signals, stft = np.concatenate([hop.signals[self._voting_mics] for hop in hops], axis=1), ballot.beams.stft
+        tracker, self._uncast = self._tracker, []
+        signals, stft = np.concatenate([hop.signals[self._voting_mics] for hop in hops], axis=1), tracker.stft
         tail, is_broken = self._tail, any(hop.is_broken for hop in hops)
         self._tail = None if is_broken else signals[:, -stft.hop :]
         if tail is None or is_broken:
-            ballot.interrupt()
-            self._tracker.wait()
+            tracker.interrupt()
             return
-        votes = ballot.cast(stft.frames(np.concatenate([tail, signals], axis=1), ballot.beams.frequencies_hz[-1]))
+        spectra = stft.frames(np.concatenate([tail, signals], axis=1), tracker.top_hz)
         may_bear, may_search = not any(hop.motors for hop in hops), not any(hop.shed for hop in hops)
-        self._tracker.update(votes, rotations[0], may_bear=may_bear, may_search=may_search)
+        tracker.hear(spectra, rotations[0], may_bear=may_bear, may_search=may_search)
 
     def _targets(self, rotation: Floats) -> list[_Target]:
-        tracks = self._tracker.tracks
+        tracks: Sequence[Track] = self._tracker.tracks
         directions = [track.direction for track in tracks]
         places = [np.append(direction @ rotation, t.nearness) for direction, t in zip(directions, tracks, strict=True)]
         if self._given is None:
@@ -126,7 +147,10 @@ class AutoFollower:
                 directions = list(self._setting.array.fold(np.array(places)[:, :3]) @ rotation.T)
             found = zip(tracks, places, directions, strict=True)
             return [_Target(t.id, t.id if t.is_present else None, place, direction, t) for t, place, direction in found]
-        matches = match_given(self._setting.options, np.array(places).reshape(-1, 4), self._setting.array).tolist()
+        is_unsure = np.array([track.ambiguity == "front-back" for track in tracks], bool)
+        matches = match_given(
+            self._setting.options, np.reshape(places, (-1, 4)), self._setting.array, is_unsure
+        ).tolist()
         asked = [
             _Target(-n, n, given if k < 0 else places[k], rotation @ given[:3], None if k < 0 else tracks[k])
             for n, (given, k) in enumerate(zip(self._given, matches, strict=True), 1)
@@ -140,7 +164,12 @@ class AutoFollower:
             return [None] * len(targets)
         keys, places = [target.key for target in targets], np.array([target.place for target in targets])
         are_active, may_learn = [target.is_active for target in targets], not (hop.shed or hop.is_broken)
-        return self._filter.step(hop.signals[self._filtered_mics], keys, places, are_active, may_learn=may_learn)
+        given = hop.signals[self._filtered_mics], keys, places, are_active
+        pieces = self._filter.step(*given, may_learn=may_learn)
+        if self._linear is None:
+            return pieces
+        linear = self._linear.step(*given, may_learn=may_learn)
+        return [np.concatenate([piece, other[:1]]) for piece, other in zip(pieces, linear, strict=True)]
 
     def _power_shares(self, hop: Hop, targets: list[_Target], pieces: list[Signals] | list[None]) -> list[float]:
         """From the audio or, without it, from the power of the votes that each track has taken."""

@@ -28,6 +28,7 @@ class Setting:
     options: Options
     with_audio: bool
     noise: Signals | None
+    linear_too: bool = False  # the audio has one more output, last: the first through the linear filter
 
 
 class Hop(NamedTuple):

@@ -102,7 +102,7 @@ def find_places(request: Request) -> Located:
 def settle(
     request: Request, found: Floats, confidence: Floats, grid: Floats, is_unsure: NDArray[np.bool_] | None = None
 ) -> Settled:
-    """From the places that were found, (source, 4), which are no more than the count. `is_unsure`: see `match_given`."""
+    """From the places that were found, (source, 4), no more than the count. `is_unsure`: see `match_given`."""
     if (given := request.given_places()) is None:
         places = reported = padded(found, request.options.count or 0, grid)
         origins = np.where(np.arange(len(places)) < len(found), np.arange(len(places)), -1)

@@ -6,22 +6,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
 from barnowl.kernels.bands import Prepared
-from barnowl.kernels.tensors import TINY
 from barnowl.localization.candidates import Candidate, closeness, is_explained, is_part_of, peak_width, peaks
 from barnowl.localization.echoes import without_echoes
 from barnowl.localization.evidence import ENOUGH, evidence_for
 from barnowl.localization.votes import Votes
 from barnowl.tracking.ballot import Ballot, Claims
 from barnowl.tracking.motion import Motion
+from barnowl.tracking.roster import Roster, Track
 from barnowl.tracking.steering import steer, trust_in
-
-# After this long without votes a track stops, and then leaves. It lingers unseen for longer than a new track's audio
-# reaches back, so that pieces never overlap. Votes come at onsets, so a track leaves a little after a pause of 3 s.
-_STOPS_S, _LEAVES_S, _LINGERS_S = 0.4, 3.5, 4.6
-_KEPT_ABSENT = 64  # tracks whose ids wait for their return
 
 # Open votes pile up on the grid, and fade. A pile is examined at this height, plus a share for a busy scene.
 _TRIGGER, _TRIGGER_SHARE, _PILE_MEMORY_S, _USUAL_MEMORY_S = 0.1, 0.2, 1.5, 3.0
@@ -34,40 +30,24 @@ _REGAIN_DEG, _REGAIN_SIGMAS, _LOST_S, _REGAINED_ERROR = 10.0, 3.0, 0.1, math.rad
 _WIDEST_REGAIN, _ELEVATION_SLACK = 1.0, 0.3  # radians
 
 
-@dataclass(eq=False)
-class Track:
-    id: int
+@dataclass(eq=False, kw_only=True)
+class MovingTrack(Track):
     motion: Motion
-    nearness: float
-    evidence: float
-    silent_s: float = 0.0
-    power_share: float = 1.0  # of the latest votes' power
 
     @property
     def direction(self) -> Floats:
         return np.asarray(self.motion.axes()[0])
 
-    @property
-    def is_active(self) -> bool:
-        return self.silent_s < _STOPS_S
 
-    @property
-    def is_present(self) -> bool:
-        return self.silent_s < _LEAVES_S
-
-
-class Tracker:
-    """Its `tracks` are the present and the lingering ones, with directions in the world's frame."""
-
+class Tracker(Roster[MovingTrack]):
     def __init__(self, ballot: Ballot, step_s: float, most: int) -> None:
-        self.tracks: list[Track] = []
-        self._absent: list[Track] = []
-        self._step_s, self._most, self._next_id, self._rotation = step_s, most, 1, np.eye(3)
-        self._usual_trust = self._usual_power = 0.0
+        super().__init__(step_s, most)
+        self._rotation, self._usual_trust = np.eye(3), 0.0
         self.listen_with(ballot)
 
     def listen_with(self, ballot: Ballot) -> None:
         self.ballot, self._piles = ballot, np.zeros(len(ballot.beams.grid.spots))
+        self.stft, self.top_hz = ballot.beams.stft, float(ballot.beams.frequencies_hz[-1])
         self._symmetry, self._width = ballot.beams.array.response.symmetry, peak_width(ballot.beams.grid)
         self._tabled: tuple[Floats, Prepared] = np.zeros((0, 4)), None
 
@@ -76,19 +56,22 @@ class Tracker:
         for track in (*self.tracks, *self._absent):
             track.motion = Motion(rotation @ track.direction)
 
-    def wait(self) -> None:
-        """One step without votes."""
+    def interrupt(self) -> None:
+        """One step without sound."""
+        self.ballot.interrupt()
+        self._age()
+
+    def _age(self) -> None:
         for track in self.tracks:
             track.motion.advance(self._step_s, track.silent_s)
-            track.silent_s += self._step_s
-        self._absent = [*self._absent, *(track for track in self.tracks if track.silent_s > _LINGERS_S)][-_KEPT_ABSENT:]
-        self.tracks = [track for track in self.tracks if track.silent_s <= _LINGERS_S]
+        super()._age()
         self._piles *= 1 - self._step_s / _PILE_MEMORY_S
 
-    def update(self, votes: Votes, rotation: Floats, *, may_bear: bool, may_search: bool) -> None:
-        """One step. `rotation` turns the array's frame into the world's. Unless `may_bear`, these votes never bear a
-        track; unless `may_search`, they do not yet."""
-        self.wait()
+    def hear(self, spectra: NDArray[np.complex64], rotation: Floats, *, may_bear: bool, may_search: bool) -> None:
+        """One step, with its frames (frame, mic, freq). `rotation` turns the array's frame into the world's. Unless
+        `may_bear`, these frames never bear a track; unless `may_search`, they do not yet."""
+        votes = self.ballot.cast(spectra)
+        self._age()
         self._rotation, trust = rotation, trust_in(votes)
         self._usual_trust += (float(trust.sum()) - self._usual_trust) * self._step_s / _USUAL_MEMORY_S
         claims = self._claims(votes, trust)
@@ -102,7 +85,7 @@ class Tracker:
             self._piles[top] = 0
             self._examine(grid.spots[top[0]])
 
-    def _places(self, tracks: list[Track]) -> Floats:
+    def _places(self, tracks: list[MovingTrack]) -> Floats:
         """(track, 4) in the array's frame."""
         return np.array([[*(track.direction @ self._rotation), track.nearness] for track in tracks]).reshape(-1, 4)
 
@@ -117,11 +100,7 @@ class Tracker:
 
         powers = 1 / votes.patches.units.astype(np.float64)
         taken = np.bincount(coherence.argmax(0), powers, len(self.tracks)).tolist()
-        before = self._usual_power * (1 - self._step_s / _RECENT_S)
-        self._usual_power = before + sum(taken)
-        for track, is_heard, power in zip(self.tracks, steered.is_heard, taken, strict=True):
-            track.silent_s *= not is_heard
-            track.power_share = (track.power_share * before + power) / (self._usual_power + TINY)
+        self._credit(steered.is_heard, taken, _RECENT_S)
         best = coherence.max(0)
         return Claims(best, closeness(widths_away), ~is_explained(votes, best, widths_away))
 
@@ -163,21 +142,15 @@ class Tracker:
             track.silent_s = 0.0
             return True
         known = self._nearest(self._absent, direction, _RETURN_DEG, 0.0)
-        quietest = max(self.tracks, key=lambda track: track.silent_s, default=None)
-        is_full = len(self.tracks) >= self._most
-        if (known is None and evidence < ENOUGH) or (is_full and quietest and quietest.is_present):
+        if (known is None and evidence < ENOUGH) or (track_id := self._seat(known)) is None:
             return False
-        if is_full and quietest:
-            quietest.silent_s = math.inf  # it makes room at the next step, and lingers no more
-            return False
-        if known:
-            self._absent.remove(known)
-        track_id, self._next_id = (known.id, self._next_id) if known else (self._next_id, self._next_id + 1)
-        evidence = max(evidence, known.evidence if known else 0.0)
-        self.tracks.append(Track(track_id, Motion(direction), float(candidate.place[3]), float(evidence)))
+        evidence, nearness = float(max(evidence, known.evidence if known else 0.0)), float(candidate.place[3])
+        self.tracks.append(MovingTrack(id=track_id, motion=Motion(direction), nearness=nearness, evidence=evidence))
         return True
 
-    def _nearest(self, tracks: list[Track], direction: Floats, slack_deg: float, sigmas: float) -> Track | None:
+    def _nearest(
+        self, tracks: list[MovingTrack], direction: Floats, slack_deg: float, sigmas: float
+    ) -> MovingTrack | None:
         """The track whose gate holds the direction best. Elevation, which rooms bias, may be further off."""
         if not tracks:
             return None

@@ -1,7 +1,6 @@
 """The streams that a plan needs, kept in step.
 
-A `Stream` has one filter, and either searches or listens toward given directions. Its tracks do not depend on the
-filter, so the streams of one kind agree on them.
+A `Stream` either searches or listens toward given directions, so a plan may need two.
 """
 
 from __future__ import annotations
@@ -46,8 +45,9 @@ class Step(NamedTuple):
 class Engine:
     def __init__(self, plan: Plan, rate: int, filters: Sequence[Filter], threads: int | None) -> None:
         def streams(kinds: Sequence[Filter], **options: Any) -> list[Stream]:
-            heard = [Stream(plan.array, rate, filter=kind, threads=threads, **options) for kind in kinds]
-            return heard or [Stream(plan.array, rate, audio=False, threads=threads, **options)]
+            """Two filters are "mvdr" and then another."""
+            options |= {"filter": kinds[-1], "linear_too": len(kinds) > 1} if kinds else {"audio": False}
+            return [Stream(plan.array, rate, threads=threads, **options)]
 
         toward_deg = tuple(angles_of(*target.direction) for target in plan.targets)
         has_room = plan.adds_tracks and len(plan.targets) < plan.slot_count
@@ -94,14 +94,10 @@ class Engine:
 
 
 def _voices(updates: list[Update]) -> list[Voice]:
-    """From the same hop of streams that differ only in their filters."""
     return [
-        Voice(
-            versions[0],
-            _direction(versions[0]),
-            tuple(version.audio for version in versions if version.audio is not None),
-        )
-        for versions in zip(*(update.sources for update in updates), strict=True)
+        Voice(source, _direction(source), tuple(s for s in (source.linear_audio, source.audio) if s is not None))
+        for update in updates
+        for source in update.sources
     ]
 
 
