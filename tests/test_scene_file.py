@@ -60,6 +60,7 @@ def test_the_document_has_the_published_layout():
         "duration_s": 1,
         "reference_mic": 2,
         "warnings": ["Careful."],
+        "utterances": [],
         "sources": [
             {
                 "id": 1,
@@ -67,6 +68,7 @@ def test_the_document_has_the_published_layout():
                 "level_db": -3.1,
                 "confidence": 0.98,
                 "ambiguity": "mirror",
+                "is_speech": None,
                 "audio": "source-1.wav",
                 "segments": [{"start_s": 0.0, "end_s": 0.25}, {"start_s": 0.5, "end_s": 1.0}],
                 "track": [{"time_s": 0.0, **direction}, {"time_s": 0.5, **direction}],

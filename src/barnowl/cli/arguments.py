@@ -41,6 +41,27 @@ Dereverberate = Annotated[bool, typer.Option("--dereverberate", help="Remove lat
 AllChannels = Annotated[bool, typer.Option("--all-channels", help="Write each source as every microphone heard it.")]
 Details = Annotated[bool, typer.Option("--details", help="Also write the masks and the spectrum, in details.npz.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="The most threads to use; every core by default.")]
+Transcribe = Annotated[
+    bool, typer.Option("--transcribe", help="Also tell who said what, with Whisper. It needs the extra 'transcribe'.")
+]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|DIR", help="The Whisper model for --transcribe; openai/whisper-base by default."),
+]
+Language = Annotated[
+    str | None, typer.Option(metavar="CODE", help="The language for --transcribe, such as en; detected by default.")
+]
+
+
+def model_name(transcribe: bool, model: str | None, language: str | None) -> str | None:
+    """The Whisper model that these options ask for, if any."""
+    if not transcribe:
+        if model is not None or language is not None:
+            raise InputError("--model and --language belong to --transcribe. Add it, or leave them out.")
+        return None
+    from barnowl.jobs.whisper import DEFAULT_MODEL
+
+    return DEFAULT_MODEL if model is None else model
 
 
 def numbers(option: str, text: str, example: str) -> tuple[float, ...]:

@@ -51,6 +51,16 @@ def show_scene(terminal: Terminal, name: str, scene: Scene) -> None:
             terminal.say(f"Source {source.id} moves. The JSON has its track.", "dim")
     for ambiguity in sorted({source.ambiguity for source in scene.sources} & _AMBIGUITIES.keys()):
         terminal.say(_AMBIGUITIES[ambiguity], "dim")
+    _show_transcript(terminal, scene)
+
+
+def _show_transcript(terminal: Terminal, scene: Scene) -> None:
+    for source in scene.sources:
+        if source.is_speech is False:
+            terminal.say(f"Source {source.id} is not speech.", "dim")
+    for utterance in scene.utterances:
+        who = f"source {utterance.source_id} at {utterance.azimuth_deg:z.0f}°"
+        terminal.say(f"{utterance.start_s:7.1f} s  {who}: {utterance.text or '(not recognized)'}")
 
 
 def show_score(terminal: Terminal, score: Score) -> None:

@@ -13,6 +13,7 @@ from barnowl.io.growing_wav import GrowingWav
 from barnowl.io.marks_file import MarksWriter, marks_path
 from barnowl.io.output_folder import OutputFolder
 from barnowl.io.playback_input import playback_path
+from barnowl.io.rttm import RTTM_NAME
 from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, audio_name
 from barnowl.results import Update
 
@@ -62,8 +63,8 @@ class LiveFolder:
             for update in updates:
                 self._write_sources(update, rate)
 
-    def finish(self, scene_json: str, sample_count: int) -> None:
-        """Give every source's file that length, and write `scene.json`."""
+    def finish(self, scene_json: str, sample_count: int, rttm: str | None = None) -> None:
+        """Give every source's file that length, and write `scene.json` and, if there is one, the RTTM file."""
         for wav in filter(None, (self._raw, self._playback)):
             wav.close()
         for wav in self._sources.values():
@@ -74,6 +75,8 @@ class LiveFolder:
                 with (self._path / _RESERVE_NAME).open("r+b") as file:
                     file.truncate(file.write(scene_json.encode()))
                 (self._path / _RESERVE_NAME).replace(self._path / SCENE_NAME)
+                if rttm is not None:  # last, since no space is held for it
+                    (self._path / RTTM_NAME).write_text(rttm, encoding="utf-8")
 
     def _write_sources(self, update: Update, rate: int) -> None:
         for source in update.sources:

@@ -20,7 +20,7 @@ from barnowl.version import __version__
 FORMAT = 1
 SCENE_NAME = "scene.json"
 DETAILS_NAME = "details.npz"
-RESULT_NAMES = re.compile(r"scene\.json|details\.npz|source-[1-9][0-9]*\.wav", re.IGNORECASE)
+RESULT_NAMES = re.compile(r"scene\.json|details\.npz|activity\.rttm|source-[1-9][0-9]*\.wav", re.IGNORECASE)
 
 
 def audio_name(source_id: int) -> str:
@@ -54,6 +54,7 @@ def scene_json(
         "reference_mic": scene.reference_mic,
         "warnings": scene.warnings,
         "sources": [_source_entry(source, has_files) for source in scene.sources],
+        "utterances": [asdict(utterance) for utterance in scene.utterances],
     }
     return json.dumps(document, indent=2, allow_nan=False, default=np.generic.item) + "\n"
 
@@ -66,6 +67,7 @@ def _source_entry(source: Source, has_file: bool) -> dict[str, Any]:
         "level_db": source.level_db,
         "confidence": source.confidence,
         "ambiguity": source.ambiguity,
+        "is_speech": source.is_speech,
         "audio": audio_name(source.id) if has_file or source.audio is not None else None,
         "segments": [asdict(segment) for segment in source.segments],
         "track": [asdict(point) for point in source.track],

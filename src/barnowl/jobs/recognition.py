@@ -37,6 +37,15 @@ def load_recognizer(
     return choice
 
 
+def optional_recognizer(
+    choice: RecognizerChoice | None, language: str | None, threads: int | None
+) -> Recognizer | None:
+    """For a job that transcribes only if it is given a recognizer."""
+    if choice is None and language is not None:
+        raise InputError(f"The language {language!r} is given without a recognizer. Give one, or leave it out.")
+    return None if choice is None else load_recognizer(choice, language, threads)
+
+
 class Recognition:
     """A recognizer whose failures cost only the text of that phrase.
 
