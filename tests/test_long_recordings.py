@@ -113,7 +113,11 @@ def test_a_file_gives_what_its_samples_do(tmp_path, monkeypatch, all_channels):
     expected = barnowl.separate(*soundfile.read(path), ARRAY, all_channels=all_channels)
     scene = barnowl.separate_file(path, ARRAY, tmp_path / "out", all_channels=all_channels)
     entries = json.loads((tmp_path / "out" / "scene.json").read_text())["sources"]
-    assert {file.name for file in (tmp_path / "out").iterdir()} == {"scene.json", *(e["audio"] for e in entries)}
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        "scene.json",
+        "report.html",
+        *(e["audio"] for e in entries),
+    }
     for source, other, entry in zip(scene.sources, expected.sources, entries, strict=True):
         assert (repr(source), source.track) == (repr(other), other.track)
         assert entry["track"] == [vars(point) for point in other.track]

@@ -31,7 +31,12 @@ def test_the_files_hold_what_separate_returns(tmp_path):
     audio, rate = soundfile.read(tmp_path / "out" / entry["audio"], dtype="float32")
     np.testing.assert_array_equal(audio, expected.audio)
     assert (rate, entry["azimuth_deg"]) == (DEMO.rate, expected.azimuth_deg)
-    assert {file.name for file in (tmp_path / "out").iterdir()} == {"scene.json", "source-1.wav", "details.npz"}
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        "scene.json",
+        "source-1.wav",
+        "details.npz",
+        "report.html",
+    }
     assert steps[-1][1] == 1
 
 

@@ -1,7 +1,7 @@
 """The commands that work on sound as it comes: `listen` and `devices`."""
 
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -39,8 +39,12 @@ def listen(
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Also write the input into DIR, as raw.wav, for replay.")] = False,
     no_audio: Annotated[
-        bool, typer.Option("--no-audio", help="Directions alone, which is cheaper. It is the default without -o.")
+        bool, typer.Option("--no-audio", help="Directions alone, which is cheaper. The default without -o or --view.")
     ] = False,
+    view: Annotated[bool, typer.Option("--view", help="Serve a live page, to this machine only.")] = False,
+    view_at: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="Serve it there. Other machines need the token it prints.")
+    ] = None,
     method: arguments.Method = "auto",
     count: arguments.Count = None,
     toward: arguments.Toward = None,
@@ -66,9 +70,14 @@ def listen(
     from barnowl.cli.signals import stopping_on_signals
     from barnowl.cli.terminal import command_terminal
     from barnowl.io.array_file import load_array
+    from barnowl.io.inputs import STDIN
     from barnowl.jobs.listen import listen as open_listener
+    from barnowl.jobs.live_view import LiveView
+    from barnowl.view.server import ViewServer
 
-    with command_terminal() as terminal:
+    with command_terminal() as terminal, ExitStack() as serving:
+        server = serving.enter_context(ViewServer(view_at)) if view or view_at is not None else None
+        has_audio = (out_dir is not None or server is not None) and not no_audio
         listener = open_listener(
             load_array(array_file),
             device=device,
@@ -80,7 +89,7 @@ def listen(
             out_dir=out_dir,
             raw=raw,
             overwrite=overwrite,
-            audio=out_dir is not None and not no_audio,
+            audio=has_audio,
             noise=noise,
             playback=playback,
             playback_device=playback_device,
@@ -94,11 +103,18 @@ def listen(
             threads=threads,
         )
         source, warnings = listener.capture, Warnings()
+        is_paced = input not in (None, STDIN) and not realtime
+        live_view = server and LiveView(server, listener, has_audio=has_audio, is_paced=is_paced)
         with terminal.reporting_errors(), stopping_on_signals(listener.stop), closing(iter(listener)) as updates:
             terminal.note(f"Listening to {source.name}: {source.channel_count} channels at {source.rate} Hz.")
+            if server:
+                terminal.note(f"The view is at {server.url}")
             for update in updates:
+                line = json_line(update)
+                if live_view:
+                    live_view.show(update, line)
                 terminal.warn(warnings.of(update))
-                if not _print_line(json_line(update)):
+                if not _print_line(line):
                     break
         terminal.warn(listener.shortfalls())
 

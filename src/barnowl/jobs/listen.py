@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+import time
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -123,6 +124,8 @@ class Listener:
 
     Attributes:
         capture: The input, with its `name`, `rate` and `channel_count`.
+        stream: What the blocks are pushed into.
+        on_block: If set, it is called with each block before its updates, and the seconds that were spent on it.
         overruns: How many times samples were lost so far.
         lost_samples: How many in all.
         shed_samples: For how many work was shed.
@@ -131,11 +134,12 @@ class Listener:
     def __init__(
         self, source: Capture, stream: Stream, folder: LiveFolder | None, to_json: partial[str], played: Played | None
     ) -> None:
-        self.capture, self._stream, self._folder, self._to_json = source, stream, folder, to_json
+        self.capture, self.stream, self._folder, self._to_json = source, stream, folder, to_json
         self.overruns = self.lost_samples = self.shed_samples = 0
         self._log, self._played, self._untold_warnings = SceneLog(stream), played, source.warnings
         self._untold_loss, self._untold_shed = 0, False
         self._stamped: Block | None = None
+        self.on_block: Callable[[Block, float], None] | None = None
 
     def __iter__(self) -> Generator[LiveUpdate, None, None]:
         with self.capture:  # closed last, since a broken device may take long over it
@@ -171,14 +175,15 @@ class Listener:
 
     def _updates(self) -> Iterator[LiveUpdate]:
         try:
-            for block in self.capture.blocks(self._stream.hop_s):
+            for block in self.capture.blocks(self.stream.hop_s):
                 self.overruns += bool(block.gap)
                 for piece in _with_short_gaps(block, self.capture.rate):
                     piece = replace(piece, playback=self._played(piece)) if self._played else piece
+                    began_s = time.perf_counter()
                     with naming(self.capture.name):
-                        updates = self._stream.push(
-                            piece.audio, playback=piece.playback, gap=piece.gap, shed=piece.shed
-                        )
+                        updates = self.stream.push(piece.audio, playback=piece.playback, gap=piece.gap, shed=piece.shed)
+                    if self.on_block:
+                        self.on_block(piece, time.perf_counter() - began_s)
                     yield from self._keep(piece, updates)
         except (InputError, GeneratorExit) as ending:
             last: list[LiveUpdate] = []
@@ -190,7 +195,7 @@ class Listener:
         yield from self._flush()
 
     def _flush(self) -> list[LiveUpdate]:
-        return self._keep(None, self._stream.flush()) if self._stream.sample_count else []
+        return self._keep(None, self.stream.flush()) if self.stream.sample_count else []
 
     def _keep(self, block: Block | None, updates: list[Update]) -> list[LiveUpdate]:
         if block:

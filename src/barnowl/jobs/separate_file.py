@@ -15,8 +15,10 @@ from barnowl.io.output_folder import OutputFolder
 from barnowl.io.pcm import SampleFormat
 from barnowl.io.problems import PathLike
 from barnowl.io.recording_inputs import Given, stored_recording
-from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, write_scene
+from barnowl.io.report_file import report_name, result_names
+from barnowl.io.scene_file import SCENE_NAME, write_scene
 from barnowl.jobs.recording import Sound, name_of, path_of, run_on_file
+from barnowl.jobs.report import add_report
 from barnowl.options import Progress
 from barnowl.results import Scene
 
@@ -27,6 +29,7 @@ def separate_file(
     out_dir: PathLike,
     *,
     overwrite: bool = False,
+    report: bool = True,
     noise: Sound = None,
     playback: Sound = None,
     playback_rate: int | None = None,
@@ -36,7 +39,7 @@ def separate_file(
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
-    """Separate a recording, and write `source-<id>.wav` and `scene.json` into `out_dir`, whole or not at all.
+    """Separate a recording into `source-<id>.wav`, `scene.json` and `report.html` in `out_dir`, whole or not at all.
 
     The result is that of `separate`, and memory does not grow with the length: where the audio is large, each
     `source.audio` is a read-only map of its file.
@@ -46,6 +49,7 @@ def separate_file(
         array: The array that recorded it.
         out_dir: Made if need be. Files there that do not have the name of a result are left alone.
         overwrite: Replace earlier results.
+        report: With False, write no report.
         noise: A sample of the robot's own noise: a file at any rate, or (sample, channel) at the recording's rate.
         playback: What the robot's loudspeaker played, to be cancelled: a file, or samples as for `separate`.
         playback_rate: Of those samples, if it is not the recording's.
@@ -56,7 +60,7 @@ def separate_file(
     check_array(array)
     recording = stored_recording(path, array, rate=rate, channels=channels, sample_format=sample_format)
     inputs = [*recording.paths, *filter(None, map(path_of, (noise, playback)))]
-    folder = OutputFolder(Path(out_dir), RESULT_NAMES, SCENE_NAME, overwrite, inputs)
+    folder = OutputFolder(Path(out_dir), result_names(Path(out_dir)), SCENE_NAME, overwrite, inputs)
     folder.check()
     with folder.writing() as staging, tempfile.TemporaryFile(dir=staging) as spool:
         sounds: dict[str, Any] = {"noise": noise, "playback": playback, "playback_rate": playback_rate}
@@ -64,6 +68,8 @@ def separate_file(
         write_scene(
             staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
         )
+        if report:
+            add_report(staging / report_name(folder.path), scene, recording, array)
     return with_stored_audio(scene, folder.path, array.mic_count)
 
 
@@ -93,5 +99,6 @@ def result_folders(paths: Sequence[Path], out_dir: Path, also_read: Sequence[Pat
 def _check_inputs_survive(folders: dict[Path, Path], also_read: Sequence[Path]) -> None:
     written = {folder.resolve() for folder in folders.values()}
     for path in (*folders, *also_read):
-        if path.resolve().parent in written and RESULT_NAMES.fullmatch(path.resolve().name):
+        folder = path.resolve().parent
+        if folder in written and result_names(folder).fullmatch(path.resolve().name):
             raise InputError(f"{path} is an input, and the results of another would replace it. Choose another folder.")

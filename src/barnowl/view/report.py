@@ -21,7 +21,7 @@ _COLUMNS, _COLUMNS_A_SECOND = (1400, 4200), 40  # enough for a screen, and more 
 _MOST_COLUMNS_IN_ALL = 20_000
 _AUDIBLE_PEAKS = (0.05, 1.0)  # a page on disk cannot amplify a file, so others are played from copies
 _TICKS_HZ = (1000, 4000, 16000)
-_NOTEBOOK_PX, _NOTEBOOK_LANE_PX, _MOST_NOTEBOOK_PX = 480, 104, 1100
+_NOTEBOOK_PX, _NOTEBOOK_LANE_PX, _NOTEBOOK_RANGE_PX = 450, 106, (620, 1100)
 
 
 def write_report(path: Path, scene: Scene, title: str, sketch: Sketch, sounds: Mapping[int, Sound]) -> None:
@@ -58,7 +58,7 @@ def notebook_html(scene: Scene, backdrop: Backdrop | None) -> str:
         scene, sounds, gain, lambda _, sound: {"flac": base64_text(sound.flac(count, scene.sample_rate, gain))}
     )
     text = _report(scene, None, backdrop.sketch if backdrop else None, lanes, count)
-    height_px = min(_NOTEBOOK_PX + _NOTEBOOK_LANE_PX * (len(scene.sources) + 1), _MOST_NOTEBOOK_PX)
+    height_px = min(max(_NOTEBOOK_PX + _NOTEBOOK_LANE_PX * len(lanes), _NOTEBOOK_RANGE_PX[0]), _NOTEBOOK_RANGE_PX[1])
     return (
         f'<iframe title="barnowl scene" sandbox="allow-scripts" style="width:100%;height:{height_px}px;border:0" '
         f'srcdoc="{html.escape(text)}"></iframe>'

@@ -1,0 +1,59 @@
+"""The report among the other results."""
+
+from pathlib import Path
+
+import pytest
+import soundfile
+from rendering import render, ring
+
+import barnowl
+from barnowl.io.report_file import SIGNATURE
+from barnowl.view import report
+from barnowl.view.sounds import Sound
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rendering = render(ring(4), [40], duration_s=1.0)
+    soundfile.write("talk.wav", rendering.audio, rendering.rate, "FLOAT")
+    return rendering
+
+
+def contents():
+    return {file.name: file.read_bytes() for file in Path("out").iterdir()}
+
+
+def test_a_report_is_replaced_with_its_results_and_leaves_nothing_stale(talk, monkeypatch):
+    with monkeypatch.context() as long:
+        long.setattr(report, "MOST_EMBEDDED_SAMPLES", 1)
+        barnowl.separate_file("talk.wav", talk.array, "out")
+    assert contents().keys() == {"scene.json", "source-1.wav", "report.html", "report-mixture.flac"}
+    barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True)
+    assert contents().keys() == {"scene.json", "source-1.wav", "report.html"}
+    barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True, report=False)
+    assert contents().keys() == {"scene.json", "source-1.wav"}
+
+
+@pytest.mark.parametrize("name", ["report.html", "Report.HTML"])
+def test_a_users_own_report_keeps_its_name(talk, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("<!doctype html>mine")
+    for overwrite in (False, True):
+        barnowl.separate_file("talk.wav", talk.array, "out", overwrite=overwrite)
+        assert contents().keys() == {"scene.json", "source-1.wav", name, "barnowl-report.html"}
+        assert contents()[name] == b"<!doctype html>mine"
+        assert contents()["barnowl-report.html"].startswith(SIGNATURE.encode())
+
+
+def test_a_report_that_cannot_be_written_changes_nothing(talk, monkeypatch):
+    def full_disk(*_):
+        raise soundfile.LibsndfileError(2)
+
+    barnowl.separate_file("talk.wav", talk.array, "out")
+    before = contents()
+    monkeypatch.setattr(report, "MOST_EMBEDDED_SAMPLES", 1)
+    monkeypatch.setattr(Sound, "_encode", full_disk)
+    with pytest.raises(barnowl.InputError, match="Nothing there was changed"):
+        barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True, count=2)
+    assert contents() == before
