@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from barnowl.conditioning.samples import Reader, checked_rate
 from barnowl.errors import InputError
 from barnowl.io.audio_file import HeaderCheck
-from barnowl.io.bag_topics import Bag, open_bag
+from barnowl.io.bag_topics import INDEX_NAME, Bag, open_bag
 from barnowl.io.problems import naming
 from barnowl.io.recordings import StoredRecording
 from barnowl.io.ros_audio import Chunk, Stated, Unpacker, UnstatedFormat, is_bare, stamp_s
@@ -95,6 +95,15 @@ class BagRecording(StoredRecording):
     path: Path
     topic: str | None = None
     stated: Stated | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.topic, str | None):
+            raise InputError(f"topic is {self.topic!r}; expected a name, such as '/audio'.")
+
+    @property
+    def label(self) -> Path:
+        path = self.path.parent if self.path.name == INDEX_NAME else self.path
+        return path.resolve() if path.name in ("", "..") else path
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -12,9 +12,10 @@ from typing import Any
 from barnowl.errors import InputError
 from barnowl.io.ros_audio import KNOWN_TYPES, info_topic, is_audio, is_info
 
-_INDEX_NAME = "metadata.yaml"
+INDEX_NAME = "metadata.yaml"
 _STORAGE_ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
 _MAY_BE_AUDIO = re.compile("audio|sampling_frequency|channel_?map", re.I)  # spares the parsing of all other types
+_URI_SIGN = re.compile("[#?]|%[0-9a-f]{2}", re.I)  # rosbags hands SQLite the path as a URI, unquoted
 _SEPARATOR = "\n" + "=" * 80 + "\n"
 _HEADER = "std_msgs/Header header\n"
 # Before Iron, sqlite3 bags hold no definitions. These are the fields that the common packages give each name.
@@ -39,8 +40,8 @@ _REPAIR = "If its recorder was killed, repair it with `ros2 bag reindex`, `mcap 
 def is_bag(path: Path) -> bool:
     """By its name, or for a folder by the names in it."""
     if path.is_dir():
-        return (path / _INDEX_NAME).is_file() or bool(_storage_files(path))
-    return path.name == _INDEX_NAME or path.name.endswith((".bag", *_STORAGE_ENDINGS))
+        return (path / INDEX_NAME).is_file() or bool(_storage_files(path))
+    return path.name == INDEX_NAME or path.name.endswith((".bag", *_STORAGE_ENDINGS))
 
 
 class Bag:
@@ -143,9 +144,11 @@ def _storage_files(folder: Path) -> list[Path]:
 def _ros2_path(path: Path) -> Path:
     """The folder where it can stand for the file, since only its index tells of compression; else the file."""
     folder = path if path.is_dir() else path.parent
-    index, is_whole = folder / _INDEX_NAME, path.is_dir() or path.name == _INDEX_NAME
+    index, is_whole = folder / INDEX_NAME, path.is_dir() or path.name == INDEX_NAME
     files = _storage_files(folder)
     for file in files if is_whole else [path]:
+        if file.suffix == ".db3" and (sign := _URI_SIGN.search(str(file))):
+            raise InputError(f"rosbags cannot open an sqlite3 bag whose path has {sign[0]!r}. Rename its folder.")
         if (log := file.with_name(f"{file.name}-wal")).is_file() and log.stat().st_size:
             raise InputError(
                 f"Some of the bag is still in {log.name}: it is being recorded, or its recorder was killed. "
@@ -154,7 +157,7 @@ def _ros2_path(path: Path) -> Path:
     if index.is_file() and (is_whole or (files == [path] and path.name in index.read_text())):
         return folder
     if is_whole and len(files) != 1:
-        raise InputError(f"The folder has {len(files)} bag files and no {_INDEX_NAME}. Give one of them. {_REPAIR}")
+        raise InputError(f"The folder has {len(files)} bag files and no {INDEX_NAME}. Give one of them. {_REPAIR}")
     return files[0] if is_whole else path
 
 

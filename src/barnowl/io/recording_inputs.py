@@ -13,12 +13,15 @@ from barnowl.arrays.array import MOST_CHANNELS, Array
 from barnowl.conditioning.samples import checked_rate
 from barnowl.errors import InputError
 from barnowl.io.audio_file import HEADERLESS_SUFFIXES, check_headerless, open_audio
+from barnowl.io.bag_audio import BagRecording
+from barnowl.io.bag_topics import is_bag
 from barnowl.io.pcm import PcmLayout, SampleFormat
 from barnowl.io.problems import PathLike, naming
 from barnowl.io.recordings import MonoFiles, OneFile, StoredRecording
+from barnowl.io.ros_audio import Stated
 
 Given = PathLike | Sequence[PathLike] | StoredRecording
-"""A file, or the mono files of one recording: listed, or as a pattern with * or ? in the name."""
+"""A file, a ROS bag, or the mono files of one recording: listed, or as a pattern with * or ? in the name."""
 
 _NUMBER, _LAST_NUMBER = re.compile(r"([0-9]+)"), re.compile(r"[0-9]+(?=[^0-9]*$)")
 
@@ -31,7 +34,9 @@ class Headerless(TypedDict, total=False):
     sample_format: SampleFormat | None
 
 
-def stored_recording(given: Given, array: Array, **headerless: Unpack[Headerless]) -> StoredRecording:
+def stored_recording(
+    given: Given, array: Array, *, topic: str | None = None, **headerless: Unpack[Headerless]
+) -> StoredRecording:
     if isinstance(given, StoredRecording):
         return given
     listed = [given] if isinstance(given, str | os.PathLike) else given
@@ -39,6 +44,11 @@ def stored_recording(given: Given, array: Array, **headerless: Unpack[Headerless
         raise InputError(f"The recording is a {type(given).__name__}; expected a path, or a list of one or more paths.")
     paths = [match for path in listed for match in _matches(Path(path))]
     is_described = any(value is not None for value in headerless.values())
+    with naming(paths[0]):
+        if len(paths) == 1 and is_bag(paths[0]):
+            return BagRecording(paths[0], topic, Stated.given(array, **headerless))
+        if topic is not None:
+            raise InputError("A topic is given, but this is not one ROS bag. Check the path, or leave the topic out.")
     if len(paths) > 1:
         if is_described:
             raise InputError("A rate, channels or a sample format describe one headerless file. Leave them out.")
@@ -50,7 +60,9 @@ def stored_recording(given: Given, array: Array, **headerless: Unpack[Headerless
         return OneFile(paths[0], _layout(array, **headerless))
 
 
-def stored_recordings(paths: Sequence[Path], array: Array, **headerless: Unpack[Headerless]) -> list[StoredRecording]:
+def stored_recordings(
+    paths: Sequence[Path], array: Array, *, topic: str | None = None, **headerless: Unpack[Headerless]
+) -> list[StoredRecording]:
     """For a command's inputs. A mono file is no recording by itself, so mono files are channels.
 
     Those whose names differ only in their last number belong together, and if none do, all of them.
@@ -63,7 +75,7 @@ def stored_recordings(paths: Sequence[Path], array: Array, **headerless: Unpack[
     groups: dict[Path, list[Path]] = {}
     for path in found:
         groups.setdefault(keys.get(path, path), []).append(path)
-    return [stored_recording(group, array, **headerless) for group in groups.values()]
+    return [stored_recording(group, array, topic=topic, **headerless) for group in groups.values()]
 
 
 def _matches(path: Path) -> list[Path]:

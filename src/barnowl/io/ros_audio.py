@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from barnowl.arrays.array import MOST_CHANNELS, Array
+from barnowl.conditioning.samples import checked_rate
 from barnowl.errors import InputError
+from barnowl.io.pcm import PcmLayout
 
 KNOWN_TYPES = "AudioFrame, AudioData, AudioDataStamped, AudioStamped or AudioBuffer"
 _TYPED_ARRAYS = {
@@ -93,6 +96,18 @@ class Stated(NamedTuple):
     sample_rate: int
     channels: int
     sample_format: str
+
+    @staticmethod
+    def given(
+        array: Array, rate: int | None = None, channels: int | None = None, sample_format: str | None = None
+    ) -> Stated | None:
+        """None without a rate and a sample format. The array's board is no evidence, since a driver may convert."""
+        if rate is None or sample_format is None:
+            return None
+        channels = array.stream_channel_count if channels is None else channels
+        return Stated(
+            *PcmLayout.checked(checked_rate(rate), channels, sample_format, MOST_CHANNELS, is_assumed=False)[:3]
+        )
 
 
 class Unpacker:

@@ -20,6 +20,7 @@ from barnowl.io.array_file import load_array
 from barnowl.io.blocks import Block, Capture
 from barnowl.io.inputs import capture as open_device
 from barnowl.io.problems import naming
+from barnowl.io.ros_audio import Stated
 from barnowl.jobs.recording import noise_samples
 from barnowl.results import Update
 from barnowl.stream import Stream
@@ -95,12 +96,10 @@ class Bridge:
         rehearsal = Stream(array, _REHEARSAL_RATE, **options)
         rehearsal.warm_up()
         if settings.audio_topic:
-            self._inputs.start(rehearsal.hop_s, settings.stated(array))
+            self._inputs.start(rehearsal.hop_s, Stated.given(array, **settings.layout()))
             self._capture = self._await_topic()
         else:
-            layout: dict[str, Any] = {name: getattr(settings, name) or None for name in ("rate", "channels")}
-            layout["sample_format"] = settings.sample_format or None
-            self._capture = open_device(array, device=settings.device or None, **layout)
+            self._capture = open_device(array, device=settings.device or None, **settings.layout())
         if self._capture is None:
             return
         with self._capture as capture:

@@ -6,9 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from barnowl.arrays.array import Array
 from barnowl.errors import InputError
-from barnowl.io.ros_audio import Stated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +56,6 @@ class Settings:
         chosen = {"method": self.method, "filter": self.filter, "dereverberate": self.dereverberate}
         return {"audio": self.audio, **chosen, **counts}
 
-    def stated(self, array: Array) -> Stated | None:
-        """What the audio topic's bytes are, should they be bare."""
-        if not (self.rate and self.sample_format):
-            return None
-        return Stated(self.rate, self.channels or array.stream_channel_count, self.sample_format)
+    def layout(self) -> dict[str, Any]:
+        """Of a card, or of bare bytes on the audio topic."""
+        return {name: getattr(self, name) or None for name in ("rate", "channels", "sample_format")}
