@@ -142,7 +142,7 @@ def test_the_joints_are_seamless_and_memory_does_not_grow(tmp_path, monkeypatch)
         audio = np.random.default_rng(0).standard_normal((duration_s * RATE - 1, 4), np.float32)
         path = saved(tmp_path, audio)
         tracemalloc.start()
-        (source,) = barnowl.separate_file(path, ARRAY, tmp_path / str(duration_s)).sources
+        (source,) = barnowl.separate_file(path, ARRAY, tmp_path / str(duration_s), report=False).sources
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         np.testing.assert_allclose(source.audio, audio[:, 0], atol=0.02)  # each window loses its own mean

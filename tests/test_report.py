@@ -60,17 +60,11 @@ def written(folder, scene, array=RING, name="talk.wav", gain=1.0):
     return folder / "report.html"
 
 
-def lanes_of(path):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', path.read_text(encoding="utf-8"))[1])[
-        "lanes"
-    ]
-
-
 def played(path, key):
-    lane = lanes_of(path)[str(key)]
-    return soundfile.read(
-        path.with_name(lane["file"]) if "file" in lane else io.BytesIO(base64.b64decode(lane["flac"]))
-    )[0]
+    text = path.read_text(encoding="utf-8")
+    if name := json.loads(re.search(r'type="application/json">(.*?)</script>', text)[1])["lanes"][str(key)].get("file"):
+        return soundfile.read(path.with_name(name))[0]
+    return soundfile.read(io.BytesIO(base64.b64decode(re.search(f'id="flac-{key}".*?>(.*?)<', text)[1])))[0]
 
 
 def hear(page, source_id, past_s=0.05):

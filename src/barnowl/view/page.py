@@ -22,7 +22,8 @@ def page(name: str, data: dict[str, Any], allowed: str) -> str:
     """The page of `<name>.html` and `<name>.js`.
 
     Users' text gets in only as `data`, which the scripts show only as text. `allowed` adds directives to a content
-    security policy that otherwise admits just this style, this script and embedded images.
+    security policy that otherwise admits just this style, this script and embedded images. The body is left open, as
+    HTML allows, so more elements may follow.
     """
     style, script = _static("page.css"), "\n".join(map(_static, (*_SHARED_SCRIPTS, f"{name}.js")))
     policy = (

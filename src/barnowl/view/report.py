@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -36,16 +36,16 @@ def write_report(path: Path, scene: Scene, title: str, sketch: Sketch, sounds: M
     is_as_recorded = not is_embedded and _AUDIBLE_PEAKS[0] <= peak <= _AUDIBLE_PEAKS[1]
     gain = 1.0 if is_as_recorded else playing_gain(peak)
 
-    def audio(key: int, sound: Sound) -> dict[str, str]:
-        if is_embedded:
-            return {"flac": base64_text(sound.flac(count, rate, gain))}
+    lanes = _lanes(scene, sounds, gain)
+    for key, sound in ({} if is_embedded else sounds).items():
         if is_as_recorded and sound.file_name:
-            return {"file": sound.file_name}
-        sound.write_flac(path.with_name(copy_name(key)), count, rate, gain)
-        return {"file": copy_name(key)}
-
-    text = _report(scene, title, sketch, _lanes(scene, sounds, gain, audio), count)
-    path.write_text(text, encoding="utf-8")
+            lanes[key]["file"] = sound.file_name
+        else:
+            lanes[key]["file"] = copy_name(key)
+            sound.write_flac(path.with_name(copy_name(key)), count, rate, gain)
+    with path.open("w", encoding="utf-8") as file:
+        file.write(_report(scene, title, sketch, lanes, count))
+        file.writelines(_embedded(sounds, count, rate, gain) if is_embedded else ())
 
 
 def notebook_html(scene: Scene, backdrop: Backdrop | None) -> str:
@@ -54,11 +54,9 @@ def notebook_html(scene: Scene, backdrop: Backdrop | None) -> str:
     sounds = {key: Sound.of(audio, scene.reference_mic) for key, audio in signals.items() if audio is not None}
     count = min(_sample_count(scene), MOST_NOTEBOOK_SAMPLES // max(len(sounds), 1))
     gain = playing_gain(max((sound.peak(count) for sound in sounds.values()), default=0.0))
-    lanes = _lanes(
-        scene, sounds, gain, lambda _, sound: {"flac": base64_text(sound.flac(count, scene.sample_rate, gain))}
-    )
-    text = _report(scene, None, backdrop.sketch if backdrop else None, lanes, count)
-    height_px = min(max(_NOTEBOOK_PX + _NOTEBOOK_LANE_PX * len(lanes), _NOTEBOOK_RANGE_PX[0]), _NOTEBOOK_RANGE_PX[1])
+    text = _report(scene, None, backdrop.sketch if backdrop else None, _lanes(scene, sounds, gain), count)
+    text += "".join(_embedded(sounds, count, scene.sample_rate, gain))
+    height_px = min(max(_NOTEBOOK_PX + _NOTEBOOK_LANE_PX * len(sounds), _NOTEBOOK_RANGE_PX[0]), _NOTEBOOK_RANGE_PX[1])
     return (
         f'<iframe title="barnowl scene" sandbox="allow-scripts" style="width:100%;height:{height_px}px;border:0" '
         f'srcdoc="{html.escape(text)}"></iframe>'
@@ -69,10 +67,16 @@ def _sample_count(scene: Scene) -> int:
     return round(scene.duration_s * scene.sample_rate)
 
 
-def _lanes(
-    scene: Scene, sounds: Mapping[int, Sound], gain: float, audio: Callable[[int, Sound], dict[str, str]]
-) -> dict[int, dict[str, str]]:
-    """Each sound's spectrogram, all on one scale, and where its audio is."""
+def _embedded(sounds: Mapping[int, Sound], sample_count: int, rate: int, gain: float) -> Iterator[str]:
+    """Elements for the end of the page, which is then drawn before they have been read."""
+    for key, sound in sounds.items():
+        yield f'<script id="flac-{key}" type="text/plain">'
+        yield from sound.flac_base64(sample_count, rate, gain)
+        yield "</script>\n"
+
+
+def _lanes(scene: Scene, sounds: Mapping[int, Sound], gain: float) -> dict[int, dict[str, str]]:
+    """Each sound's spectrogram, all on one scale."""
     wanted = max(round(scene.duration_s * _COLUMNS_A_SECOND), _COLUMNS[0])
     columns = min(wanted, _COLUMNS[1], _MOST_COLUMNS_IN_ALL // max(len(sounds), 1))
     levels_db = {
@@ -80,10 +84,7 @@ def _lanes(
         for key, sound in sounds.items()
     }
     top_db = max(map(spectrogram.top_db, levels_db.values()), default=0.0)
-    return {
-        key: {"png": base64_text(spectrogram.png(levels_db[key], top_db)), **audio(key, sound)}
-        for key, sound in sounds.items()
-    }
+    return {key: {"png": base64_text(spectrogram.png(levels, top_db))} for key, levels in levels_db.items()}
 
 
 def _report(

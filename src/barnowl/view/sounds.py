@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from barnowl.view.page import base64_text
 from barnowl.view.spectrogram import Read
 
 _PIECE_SAMPLES = 2**18
@@ -39,11 +40,12 @@ class Sound:
     def peak(self, sample_count: int) -> float:
         return max(float(np.abs(self.read(*span)).max()) for span in _pieces(sample_count))
 
-    def flac(self, sample_count: int, rate: int, gain: float) -> bytes:
-        """Its first samples."""
+    def flac_base64(self, sample_count: int, rate: int, gain: float) -> Iterator[str]:
+        """Its first samples, in pieces of text."""
         content = io.BytesIO()
         self._encode(content, sample_count, rate, gain)
-        return content.getvalue()
+        content.seek(0)
+        return map(base64_text, iter(lambda: content.read(3 * _PIECE_SAMPLES), b""))  # three bytes need no padding
 
     def write_flac(self, path: Path, sample_count: int, rate: int, gain: float) -> None:
         """Raises OSError."""

@@ -56,12 +56,16 @@ const shown = { from_s: 0, span_s: data.duration_s };
 const isShown = (time_s) => shown.from_s <= time_s && time_s <= shown.from_s + shown.span_s;
 const drawCompass = makeCompass(toggle);
 
+function embeddedUrl(id) {
+  const bytes = Uint8Array.from(atob(byId(`flac-${id}`).textContent), (character) => character.charCodeAt(0));
+  return URL.createObjectURL(new Blob([bytes], { type: "audio/flac" }));
+}
+
 function audioOf(id) {
   const lane = lanes.get(id);
   if (lane.audio) return lane.audio;
-  const { flac, file } = data.lanes[id];
-  const bytes = flac && Uint8Array.from(atob(flac), (character) => character.charCodeAt(0));
-  const src = file ?? URL.createObjectURL(new Blob([bytes], { type: "audio/flac" }));
+  const { file } = data.lanes[id];
+  const src = file ?? embeddedUrl(id);
   const audio = (lane.audio = lane.row.appendChild(element("audio", { src })));
   audio.addEventListener("pause", () => audio === player.audio && audio.paused && pause());
   audio.addEventListener("error", () => {
@@ -76,7 +80,7 @@ function audioOf(id) {
 }
 
 function play(id) {
-  if (!data.lanes[id]) return;
+  if (!data.lanes[id] || document.readyState === "loading") return; // embedded audio comes last in the page
   pause();
   if (player.time_s >= data.playable_s) player.time_s = 0;
   byId("trouble").textContent = "";
