@@ -57,3 +57,10 @@ def test_a_report_that_cannot_be_written_changes_nothing(talk, monkeypatch):
     with pytest.raises(barnowl.InputError, match="Nothing there was changed"):
         barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True, count=2)
     assert contents() == before
+
+
+def test_a_scene_shows_itself_in_jupyter(talk):
+    shown = talk.separate(), barnowl.separate_file("talk.wav", talk.array, "out"), talk.locate()
+    assert [scene._repr_html_().count("&quot;png&quot;") for scene in shown] == [2, 2, 0]
+    for scene in shown[:2]:
+        assert (scene.backdrop.mixture == talk.audio[:, 0]).all()

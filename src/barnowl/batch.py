@@ -15,7 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from barnowl.arrays.array import Array, check_array
 from barnowl.arrays.directions import angles_deg, unit_vectors
+from barnowl.arrays.sketch import sketch_of
+from barnowl.backdrop import Backdrop
 from barnowl.conditioning.channels import on_every_mic
+from barnowl.conditioning.one_microphone import microphone_pieces
 from barnowl.conditioning.own_voice import OwnVoice, audible_playback
 from barnowl.conditioning.recording import Recording, condition, condition_window, noise_signals
 from barnowl.conditioning.reference import playback_reader
@@ -131,7 +134,10 @@ def _in_memory(
 ) -> Scene:
     options = Options.from_keywords(keywords)
     check_array(array)
-    return analyze(Reader.of(audio, rate, array), array, options, store, noise, playback, progress)
+    reader = Reader.of(audio, rate, array)
+    scene = analyze(reader, array, options, store, noise, playback, progress)
+    mixture = np.concatenate(list(microphone_pieces(reader, array, scene.reference_mic))) if store else None
+    return replace(scene, backdrop=Backdrop(sketch_of(array), mixture))
 
 
 def analyze(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from barnowl.backdrop import Backdrop
 from barnowl.options import Options
 
 Ambiguity = Literal["none", "mirror", "cone", "front-back"]
@@ -118,6 +119,7 @@ class Scene:
         reference_mic: The first working microphone, counted from 0 in the array's order.
         details: Present when asked for with `details=True`, unless the recording is silent.
         utterances: Who said what, in order of their starts. Empty unless the scene was transcribed.
+        backdrop: What its display in Jupyter shows beside the sources.
     """
 
     sources: tuple[Source, ...]
@@ -130,10 +132,16 @@ class Scene:
     frame: Frame = "array"
     details: Details | None = None
     utterances: tuple[Utterance, ...] = ()
+    backdrop: Backdrop | None = field(default=None, repr=False)
 
     @property
     def method(self) -> str:
         return self.options.method
+
+    def _repr_html_(self) -> str:
+        from barnowl.view.report import notebook_html
+
+        return notebook_html(self, self.backdrop)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

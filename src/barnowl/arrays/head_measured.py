@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy.fft
@@ -101,9 +101,15 @@ class MeasuredEars:
         if len(frequencies_hz) > _MOST_MATRIX_BINS:
             coarse_hz = np.linspace(0, self.top_hz, _MOST_MATRIX_BINS)
             return self._aligned(rows, coarse_hz)[..., np.rint(frequencies_hz / coarse_hz[1]).astype(int)]
-        waves = _delayed(np.arange(taps) / self.rate, frequencies_hz).view(np.float32)
+        waves = _waves(taps, self.rate, frequencies_hz.astype(np.float64).tobytes())
         spectra = (responses.reshape(-1, taps) @ waves).view(np.complex64).reshape(len(rows), 2, -1)
         return np.asarray(spectra * _delayed(-self._arrivals_s[rows], frequencies_hz))
+
+
+@lru_cache(maxsize=4)
+def _waves(taps: int, rate: float, frequencies_hz: bytes) -> NDArray[np.float32]:
+    """(tap, 2·freq) the Fourier transform's real and imaginary parts. A moving track asks for the same again."""
+    return _delayed(np.arange(taps) / rate, np.frombuffer(frequencies_hz)).view(np.float32)
 
 
 def _delayed(delays_s: Floats, frequencies_hz: Floats) -> NDArray[np.complex64]:
@@ -129,4 +135,4 @@ def _lattice() -> Floats:
 def _in_steps(vectors: Floats) -> Floats:
     """(n, 3) between which distances are about in steps of the search."""
     lateral_deg = np.degrees(np.arcsin(vectors[:, 1].clip(-1, 1)))
-    return np.c_[np.degrees(vectors[:, ::2]) / _POLAR_STEP_DEG, lateral_deg / LATERAL_STEP_DEG]
+    return np.column_stack([np.degrees(vectors[:, ::2]) / _POLAR_STEP_DEG, lateral_deg / LATERAL_STEP_DEG])

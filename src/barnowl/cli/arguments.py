@@ -75,3 +75,6 @@ def numbers(option: str, text: str, example: str) -> tuple[float, ...]:
 def toward_deg(toward: list[str] | None) -> list[tuple[float, ...]] | None:
     """The values of --toward, as `Options` takes them."""
     return [numbers("--toward", text, "-45 or -45,20") for text in toward] if toward else None
+
+
+Topic = Annotated[str | None, typer.Option(metavar="NAME", help="The audio topic of a ROS bag that has several.")]

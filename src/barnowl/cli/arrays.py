@@ -11,11 +11,11 @@ import typer
 
 from barnowl.cli import arguments
 from barnowl.cli.tables import counted
-from barnowl.cli.terminal import Terminal, command_terminal
 from barnowl.errors import InputError
 
 if TYPE_CHECKING:
     from barnowl.arrays.array import Array
+    from barnowl.cli.terminal import Terminal
 
 _SHAPES = {"none": "solid", "mirror": "flat", "cone": "line", "front-back": "head"}
 
@@ -26,6 +26,7 @@ def arrays(
     as_toml: Annotated[bool, typer.Option("--toml", help="Print the array as a TOML file, to edit.")] = False,
 ) -> None:
     """List the preset arrays, or draw a preset or an array file."""
+    from barnowl.cli.terminal import command_terminal
     from barnowl.io.array_file import PRESETS, array_toml, load_array, preset_names
 
     with command_terminal() as terminal:

@@ -19,6 +19,7 @@ def demo(out_dir: arguments.OutDir = Path("barnowl-demo"), overwrite: arguments.
     It needs no network and no input. Files left unchanged from an earlier demo are replaced.
     """
     from barnowl.cli.terminal import command_terminal
+    from barnowl.io.report_file import report_name
     from barnowl.lab.demo import DESCRIPTION, run_demo
 
     with command_terminal() as terminal:
@@ -28,7 +29,7 @@ def demo(out_dir: arguments.OutDir = Path("barnowl-demo"), overwrite: arguments.
             result = run_demo(out_dir, overwrite=overwrite, progress=bar)
         tables.show_score(terminal, result)
         terminal.say()
-        terminal.say(f"Listen to mixture.wav, then to each source-<id>.wav, in {out_dir}")
+        terminal.say(f"To see and hear the mixture and each source, open {out_dir / report_name(out_dir)}")
         terminal.say("For a recording of your own, copy array.toml from there, enter your microphones, and run:")
         terminal.say("  barnowl separate RECORDING --array array.toml -o out")
 

@@ -24,20 +24,23 @@ def separate(
     rate: arguments.Rate = None,
     channels: arguments.Channels = None,
     sample_format: arguments.SampleFormat = None,
+    topic: arguments.Topic = None,
     filter: arguments.Filter = "best",
     dereverberate: arguments.Dereverberate = False,
     all_channels: arguments.AllChannels = False,
     details: arguments.Details = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write no report.html.")] = False,
     threads: arguments.Threads = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Write each source's sound and direction.
 
-    DIR gets source-<id>.wav and scene.json. With several recordings it gets a folder for each.
+    DIR gets source-<id>.wav, scene.json and report.html. With several recordings it gets a folder for each.
     """
     from barnowl.cli.terminal import command_terminal
     from barnowl.io.array_file import load_array
     from barnowl.io.recording_inputs import stored_recordings
+    from barnowl.io.report_file import report_name
     from barnowl.jobs.separate_file import result_folders, separate_file
 
     with command_terminal() as terminal:
@@ -53,7 +56,7 @@ def separate(
         }
         Options.from_keywords(options)  # A bad option is one error, not one for each input.
         array = load_array(array_file)
-        found = stored_recordings(inputs, array, rate=rate, channels=channels, sample_format=sample_format)
+        found = stored_recordings(inputs, array, topic=topic, rate=rate, channels=channels, sample_format=sample_format)
         recordings = {recording.label: recording for recording in found}
         if playback and len(found) > 1:
             raise InputError(f"--playback belongs to one recording, and {len(found)} were given. Run them one by one.")
@@ -69,6 +72,7 @@ def separate(
                         array,
                         folder,
                         overwrite=overwrite,
+                        report=not no_report,
                         noise=noise,
                         playback=playback,
                         progress=bar,
@@ -77,7 +81,7 @@ def separate(
                 unfinished.remove(path)
                 terminal.warn(f"{path}: {warning}" for warning in scene.warnings)
                 tables.show_scene(terminal, str(path), scene)
-                terminal.say(f"Wrote {folder}")
+                terminal.say(f"Wrote {folder}" + ("" if no_report else f"; open {folder / report_name(folder)}"))
         if unfinished and len(folders) > 1:
             terminal.note(f"{len(unfinished)} of {len(folders)} inputs failed: {', '.join(map(str, unfinished))}")
 
@@ -96,6 +100,7 @@ def locate(
     rate: arguments.Rate = None,
     channels: arguments.Channels = None,
     sample_format: arguments.SampleFormat = None,
+    topic: arguments.Topic = None,
     threads: arguments.Threads = None,
 ) -> None:
     """Print each source's direction.
@@ -110,7 +115,9 @@ def locate(
 
     with command_terminal() as terminal:
         array = load_array(array_file)
-        recording, *others = stored_recordings(inputs, array, rate=rate, channels=channels, sample_format=sample_format)
+        recording, *others = stored_recordings(
+            inputs, array, topic=topic, rate=rate, channels=channels, sample_format=sample_format
+        )
         if others:
             raise InputError(f"The inputs are {len(others) + 1} recordings; expected one. Run them one by one.")
         path = recording.label

@@ -59,7 +59,7 @@ class LiveFilter:
         self._diffuse = pack(diffuse + _UNCORRELATED_SHARE * identity(mics, diffuse))
         self._voices: dict[int, _Voice] = {}
         self._absent: dict[int, tuple[_Voice, list[NDArray[np.float32]]]] = {}
-        self._turn, self._whole_hops, self._noise_frames = -1, 0, 0
+        self._turn, self._whole_hops, self._noise_frames, self._looseness = -1, 0, 0, 1.0
 
         covariances, powers = np.zeros((FIRST_TRACK, mics * mics, bins)), np.zeros((FIRST_TRACK, 2, bins))
         covariances[STRANGER], powers[NOISE, 1] = self._diffuse, 1e30
@@ -71,9 +71,19 @@ class LiveFilter:
         self._classes = Classes(prepare(covariances), prepare(covariances), forms, prepare(powers))
 
     def step(
-        self, signals: Signals, ids: Sequence[int], places: Floats, are_active: Sequence[bool], *, may_learn: bool
+        self,
+        signals: Signals,
+        ids: Sequence[int],
+        places: Floats,
+        are_active: Sequence[bool],
+        looseness: float,
+        may_learn: bool,
     ) -> list[Signals]:
-        """Each track's (output, sample), which ends one hop before the signals (mic, hop) do."""
+        """Each track's (output, sample), which ends one hop before the signals (mic, hop) do.
+
+        `looseness`, up to 1, scales how much of a track, and of a stranger, is expected away from the tracks' places.
+        """
+        self._looseness = looseness
         self._frame = np.concatenate([self._frame[:, self._stft.hop :], signals], axis=1)
         spectrum = prepare(self._stft.analyze(self._frame)) if self._frame.any() else None
         self._whole_hops = self._whole_hops + 1 if signals.any() else 0
@@ -115,7 +125,7 @@ class LiveFilter:
 
     def _aim(self, row: int, voice: _Voice, place: Floats) -> None:
         moved = math.inf if voice.place is None else math.dist(place, voice.place)
-        share = self._turns.between(_DIFFUSE_SHARE)
+        share = self._turns.between(_DIFFUSE_SHARE) * self._looseness
         if moved < _STALE_RADIANS and 1 / _STALE_RATIO < share / voice.diffuse_share < _STALE_RATIO:
             return
         voice.place, voice.diffuse_share = place, share
@@ -132,6 +142,7 @@ class LiveFilter:
         else:
             likelihoods, bin_counts = weigh(spectrum, self._classes, self._turn)
             weights, kind, self._turn = self._turns.weights(bin_counts), self._options.filter, self._turn + 1
+            weights[STRANGER] *= self._looseness
             mask_share = 1.0 if kind == "mask" else self._turns.between(_MASK_SHARE)
             settings = self._output_count, mask_share, kind == "mvdr"
             spectra = restore(filter_and_learn(spectrum, self._classes, likelihoods, weights, rates, *settings))

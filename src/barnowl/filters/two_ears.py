@@ -11,10 +11,10 @@ from barnowl.kernels.tensors import TINY, quantile_over_frames, squared_magnitud
 Spectra = NDArray[np.complex64]
 Packed = NDArray[np.floating]  # (..., 4, freq), as the kernel defines it
 
-_ROUNDS = 10
+_ROUNDS, _ROUNDS_A_SOURCE = 4, 3  # the more sources, the slower their powers part
 _SMOOTHING = (0.2, 0.05)  # a source's power takes these shares from each neighbouring frame and bin
 # Beside its direct path, a source's covariance starts with a share of diffuse sound, which lets it learn what the
-# HRTFs miss. The share is 1 at this misfit, and falls as its fourth power; under the least one there is nothing to learn.
+# HRTFs miss. It is 1 at this misfit, and falls as its fourth power; when it is small there is nothing to learn.
 _WHOLE_MISFIT, _LEAST_SHARE, _LEAST_SHARE_TO_LEARN = 0.085, 2e-4, 0.02
 _UNCORRELATED_SHARE = 0.1  # of that diffuse sound
 # The quietest tenth of a noise has a fifth of its power. Loud noise is best overrated, and faint noise underrated, so
@@ -42,10 +42,10 @@ def ear_images(spectra: Spectra, steering: Spectra, diffuse: Spectra, misfit: fl
     steady = _noise(quiet, spread) * np.interp(quiet_db, _QUIET_DB, _NOISE_OVER_QUIET)
     if noise is not None:
         steady += _mean_outer(noise, np.ones(noise[:, 0].shape, bool))
-    direct = _packed(*squared_magnitude(steering).swapaxes(0, 1), steering[:, 0] * steering[:, 1].conj())
+    direct = _packed(*(steering[:, i] * steering[:, j].conj() for i, j in ((0, 0), (1, 1), (0, 1))))
     covariances = _loaded(np.concatenate([direct + share * spread, steady[None] / scale**2 + 1e-8 * _IDENTITY]))
     powers: Singles = np.repeat((power / (scale**2 * len(steering)))[None], len(steering), axis=0)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS + _ROUNDS_A_SOURCE * len(steering)):
         powers, sums = improved_powers(ears, powers, covariances, _SMOOTHING, share > _LEAST_SHARE_TO_LEARN)
         if share > _LEAST_SHARE_TO_LEARN:
             covariances[:-1] = _loaded(_improved(covariances[:-1].astype(np.float64), *sums.swapaxes(0, 1)))

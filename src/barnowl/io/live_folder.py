@@ -13,6 +13,7 @@ from barnowl.io.growing_wav import GrowingWav
 from barnowl.io.marks_file import MarksWriter, marks_path
 from barnowl.io.output_folder import OutputFolder
 from barnowl.io.playback_input import playback_path
+from barnowl.io.report_file import result_names
 from barnowl.io.rttm import RTTM_NAME
 from barnowl.io.scene_file import RESULT_NAMES, SCENE_NAME, audio_name
 from barnowl.results import Update
@@ -35,7 +36,7 @@ class LiveFolder:
             if raw
             else [_RESERVE_NAME]
         )
-        own_names = re.compile("|".join([RESULT_NAMES.pattern, *map(re.escape, names)]), RESULT_NAMES.flags)
+        own_names = re.compile("|".join([result_names(path).pattern, *map(re.escape, names)]), RESULT_NAMES.flags)
         self._path, self._keeps_raw = path, raw
         self._folder = OutputFolder(path, own_names, SCENE_NAME, overwrite, inputs)
         self._folder.check()

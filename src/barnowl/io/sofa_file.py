@@ -77,7 +77,7 @@ def _source_vectors(sofa: h5py.File, count: int) -> Floats:
 def _distinct(vectors: Floats, responses: NDArray[np.float32]) -> NDArray[np.intp]:
     """One measurement for each direction, the farthest. Those with a silent ear are left out."""
     distances = np.linalg.norm(vectors, axis=1)
-    rows = np.flatnonzero((distances > 0) & responses.any(2).all(1))
+    rows = np.flatnonzero((distances > 0) & np.all(np.any(responses, axis=2), axis=1))
     rows = rows[np.argsort(-distances[rows], kind="stable")]
     rounded = np.rint(vectors[rows] / distances[rows, None] * 2000).astype(int)
     rows = np.sort(rows[np.unique(rounded, axis=0, return_index=True)[1]])

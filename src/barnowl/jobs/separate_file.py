@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ def separate_file(
     rate: int | None = None,
     channels: int | None = None,
     sample_format: SampleFormat | None = None,
+    topic: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
@@ -58,7 +60,7 @@ def separate_file(
         **options: The fields of `Options`. With `details=True`, `details.npz` is written too.
     """
     check_array(array)
-    recording = stored_recording(path, array, rate=rate, channels=channels, sample_format=sample_format)
+    recording = stored_recording(path, array, topic=topic, rate=rate, channels=channels, sample_format=sample_format)
     inputs = [*recording.paths, *filter(None, map(path_of, (noise, playback)))]
     folder = OutputFolder(Path(out_dir), result_names(Path(out_dir)), SCENE_NAME, overwrite, inputs)
     folder.check()
@@ -69,7 +71,7 @@ def separate_file(
             staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
         )
         if report:
-            add_report(staging / report_name(folder.path), scene, recording, array)
+            scene = replace(scene, backdrop=add_report(staging / report_name(folder.path), scene, recording, array))
     return with_stored_audio(scene, folder.path, array.mic_count)
 
 

@@ -34,7 +34,7 @@ def improved_powers(
     """
     (sources, frames, bins), improved = powers.shape, np.empty_like(powers)
     sums = np.zeros((-(-frames // _FRAMES_A_PIECE), sources, 2, 4, bins), np.float32)
-    arguments = ears, powers, covariances, *np.float32(smoothing), with_sums, improved, sums
+    arguments = ears, powers, covariances, *np.array(smoothing, np.float32), with_sums, improved, sums
     launch(_improve, len(sums), *arguments, scratch=((_FLOAT, sources, bins), (_FLOAT, 12, bins)))
     return improved, sums.sum(0)
 
@@ -45,7 +45,7 @@ def images(
     """(source, ear, frame, freq) v·R·y, from the arguments of `improved_powers`."""
     sources, frames, bins = powers.shape
     result = np.empty((sources, 2, frames, bins), np.complex64)
-    arguments = ears, powers, covariances, *np.float32(smoothing), result.view(np.float32)
+    arguments = ears, powers, covariances, *np.array(smoothing, np.float32), result.view(np.float32)
     launch(_images, frames, *arguments, scratch=((_FLOAT, sources, bins), (_FLOAT, 12, bins)))
     return result
 

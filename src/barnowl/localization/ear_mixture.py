@@ -52,7 +52,7 @@ class Explained:
 
 def background_likelihood(points: Points, balances: Balances) -> Singles:
     """L₀ (point,): any balance at all, or that of any direction."""
-    return (1 + mean_likelihoods(balances.table, points.bins, points.balances, WIDTH)) / 2
+    return np.asarray((1 + mean_likelihoods(balances.table, points.bins, points.balances, WIDTH)) / 2)
 
 
 def place_likelihood(points: Points, balances: Balances, place: int, width: float = WIDTH) -> Singles:
@@ -61,7 +61,8 @@ def place_likelihood(points: Points, balances: Balances, place: int, width: floa
 
 def place_gains(points: Points, balances: Balances, weight: float, others: Singles, width: float = WIDTH) -> Singles:
     """(place,) Σ ln(1 + weight·L/others), where the rest of the mixture gives the points `others`."""
-    return gains(balances.table, points.bins, points.balances, weight / np.maximum(others, _LEAST_DENSITY), width)
+    odds = np.asarray(weight / np.maximum(others, _LEAST_DENSITY), np.float32)
+    return gains(balances.table, points.bins, points.balances, odds, width)
 
 
 def _weighted(likelihoods: Singles) -> tuple[Singles, Singles]:
@@ -148,10 +149,15 @@ class Mixture:
         rivals = np.flatnonzero(had @ (mixture.parts[-1] / mixture.density) > _RIVAL_OVERLAP * had.sum(1)).tolist()
         for k in [*rivals, len(self.places)] if rivals else ():
             place = int(mixture.gains_of([k + 1], points, balances).argmax())
-            if place not in mixture.places:
-                likelihoods[k + 1] = place_likelihood(points, balances, place, self.width)
-                mixture = Mixture.of([*mixture.places[:k], place, *mixture.places[k + 1 :]], likelihoods, self.width)
+            mixture = mixture if place in mixture.places else mixture.moved(k, place, points, balances)
         return mixture
+
+    def moved(self, k: int, place: int, points: Points, balances: Balances) -> Mixture:
+        if place == self.places[k]:
+            return self
+        likelihoods = self.likelihoods.copy()
+        likelihoods[k + 1] = place_likelihood(points, balances, place, self.width)
+        return Mixture.of([*self.places[:k], place, *self.places[k + 1 :]], likelihoods, self.width)
 
     def narrowed(self, points: Points, balances: Balances) -> Mixture:
         misfits = np.array([points.misfits(balances.of_places[place]) for place in self.places])

@@ -60,7 +60,7 @@ def aligned(prototypes: Prototypes, count: int) -> list[Prototypes]:
         joining, joined = linear_sum_assignment(np.linalg.norm(prototypes.values[rows, None] - latest, axis=2))
         for row, track in zip(rows[joining], joined, strict=True):
             tracks[track].append(row)
-        tracks += [[row] for row in np.delete(rows, joining)]
+        tracks += np.delete(rows, joining)[:, None].tolist()
     return [Prototypes(prototypes.bins[track], prototypes.values[track]) for track in tracks]
 
 

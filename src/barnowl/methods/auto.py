@@ -20,7 +20,7 @@ from barnowl.kernels.bands import prepare
 from barnowl.kernels.tensors import TINY, Tensor, namespace, squared_magnitude, to_host
 from barnowl.methods.ear_locating import find_places_by_ear
 from barnowl.methods.extraction import Listening
-from barnowl.methods.finding import Finding, Request, activity_of, segments_in
+from barnowl.methods.finding import Activity, Finding, Request
 from barnowl.methods.locating import Located, find_places, of_mics
 from barnowl.results import Details
 from barnowl.stft import Stft
@@ -50,19 +50,19 @@ def auto(request: Request) -> Finding:
         listening = replace(listening, output_count=len(recording.mics) if options.all_channels else 1)
         stft = Stft.lasting(_MASK_WINDOW_S, _OVERLAP, recording.rate)
         audio, masks = _extract(request, listening, stft, located.head_misfit)
-        shares, segments = activity_of(audio[:count, 0, :], recording, stft)
+        activity = Activity.of(audio[:count, 0, :], recording, stft)
     else:
         request.progress("Measuring", 0.7)
         stft, audio, masks = located.stft, None, _rough_masks(listening, located)
         xp, power = namespace(masks), squared_magnitude(located.spectra[:, 0, :])
         frame_power = to_host(xp.sum(masks[:count, ...] * power, axis=2)).astype(np.float64)
         shares = frame_power.sum(1) / (float(xp.sum(power)) + TINY)
-        segments = segments_in(frame_power, stft.times_s(power.shape[0]), recording)
+        activity = Activity(shares, frame_power, stft.times_s(power.shape[0]))
     return Finding(
         places=located.reported,
         confidence=located.confidence,
-        power_shares=shares,
-        segments=segments,
+        power_shares=activity.power_shares,
+        segments=activity.segments(recording, located.is_present(activity.times_s) if located.is_present else True),
         audio=None if audio is None else audio[:count, ...],
         details=_details(masks[:count, ...], stft, located) if options.details else None,
         ambiguities=located.ambiguities,
@@ -76,7 +76,7 @@ def _extract(request: Request, heard: Listening, stft: Stft, head_misfit: float 
     is_live, are_several = reverberant_share(spectra, stft) > _LIVE_SHARE, len(heard.places) > 1
     if head_misfit is not None and not (is_live or options.dereverberate or options.filter == "mask"):
         request.progress("Filtering", 0.4)
-        audio = heard.by_ears(head_misfit)
+        audio: Tensor = heard.by_ears(head_misfit)
         if options.filter != "best":
             audio = _beamformed(heard, _fitting(_DRY_WINDOWS_S[-1], heard), audio, request)
         return audio, _masks_of(stft.analyze(audio[:, 0, :]), spectra) if options.details else None

@@ -1,4 +1,4 @@
-"""Which recipe serves a method's name, for an array."""
+"""Which recipe serves a method's name. Two of them are imported on demand, since SciPy's optimizers load slowly."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from barnowl.methods.auto_stream import AutoFollower
 from barnowl.methods.finding import Finding, Request
 from barnowl.methods.following import Follower, Setting
 from barnowl.methods.music_cgmm import music_cgmm
-from barnowl.methods.music_cgmm_stream import MusicCgmmFollower
-from barnowl.methods.sscl import sscl
 
 
 def find(request: Request) -> Finding:
     """The sources in one recording."""
     if request.options.is_sscl and isinstance(head := request.recording.array.response, Head):
+        from barnowl.methods.sscl import sscl
+
         return sscl(request, head)
     return music_cgmm(request) if request.options.method == "music-cgmm" else auto(request)
 
@@ -23,4 +23,8 @@ def find(request: Request) -> Finding:
 def follower_for(setting: Setting) -> Follower:
     if setting.options.is_sscl:
         raise InputError(f'The method "{setting.options.method}" needs a whole recording. For a stream, use "auto".')
-    return MusicCgmmFollower(setting) if setting.options.method == "music-cgmm" else AutoFollower(setting)
+    if setting.options.method == "music-cgmm":
+        from barnowl.methods.music_cgmm_stream import MusicCgmmFollower
+
+        return MusicCgmmFollower(setting)
+    return AutoFollower(setting)

@@ -15,9 +15,12 @@ from barnowl.localization.balances import Balances
 from barnowl.localization.ear_mixture import ENOUGH_GAIN, Explained, explain, explain_by
 from barnowl.localization.ear_points import Points, clearest_points
 from barnowl.localization.head_fit import FOREIGN_MISFIT, FOREIGN_WARNING, band_offsets, is_sure, misfit_of
+from barnowl.localization.presence import presence
 from barnowl.methods.finding import Request
 from barnowl.methods.locating import Located, settle
 from barnowl.results import Ambiguity
+
+_WORD_S = 0.7  # a source's clear points come at its onsets, about this far apart
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Judged:
         misfits = [misfit_of(band_offsets(points, balances, source.place, source.posteriors)) for source in sources]
         misfit, gains = sum(misfits) / max(len(misfits), 1), np.array([source.gain for source in sources])
         if not balances.head.is_measured:
-            return Judged(gains / (gains + ENOUGH_GAIN), ("cone",) * len(sources), (), misfit)
+            return Judged(gains / (gains + ENOUGH_GAIN), (balances.head.symmetry.ambiguity,) * len(sources), (), misfit)
         return Judged(
             confidence=gains / (gains + ENOUGH_GAIN),
             ambiguities=tuple("none" if is_sure(s.gains, s.place, balances, misfit) else "front-back" for s in sources),
@@ -51,6 +54,13 @@ def find_places_by_ear(request: Request, head: Head) -> Located:
     found = balances.places[[source.place for source in sources]]
     is_unsure = np.array([ambiguity != "none" for ambiguity in judged.ambiguities], bool)
     settled = settle(request, found, judged.confidence, balances.places, is_unsure)
+
+    def is_present(times_s: Floats) -> NDArray[np.bool_]:
+        frames, word = (times_s / balances.stft.hop_s).astype(np.intp).clip(0), round(_WORD_S / balances.stft.hop_s)
+        always = np.ones(len(frames), bool)
+        rows = [always if k < 0 else presence(sources[k], points, frames, word) for k in settled.origins]
+        return np.reshape(rows, (-1, len(frames)))
+
     return Located(
         *settled[:3],
         array=recording.array,
@@ -59,9 +69,12 @@ def find_places_by_ear(request: Request, head: Head) -> Located:
         spectra=spectra,
         points=prepare(spectra),
         grid=balances.places,
-        spectrum=lambda: np.max([np.zeros(len(balances.places)), *(source.gains for source in sources)], axis=0),
+        spectrum=lambda: np.reshape([source.gains for source in sources], (-1, len(balances.places))).max(
+            0, initial=0.0
+        ),
         ambiguities=tuple((*judged.ambiguities, recording.array.ambiguity)[k] for k in settled.origins),
         warnings=judged.warnings,
+        is_present=is_present,
         head_misfit=judged.misfit,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,17 +49,25 @@ def given_places(options: Options, array: Array) -> Floats | None:
     return far_places(array.fold(unit_vectors(*pairs.T)))
 
 
-def activity_of(audio: Tensor, recording: Recording, stft: Stft) -> tuple[Floats, list[tuple[Segment, ...]]]:
-    """Each source's share of the recording's power and its segments, from its audio (source, sample), hop by hop."""
-    starts = np.arange(0, audio.shape[1], stft.hop)
-    energy = np.add.reduceat(to_host(audio) ** 2, starts, axis=1).astype(np.float64)
-    shares = energy.sum(1) / float(namespace(audio).sum(recording.signals[0, :] ** 2))
-    return shares, segments_in(energy, (starts + stft.hop / 2) / stft.rate, recording)
+class Activity(NamedTuple):
+    """How loud each source is, frame by frame."""
 
+    power_shares: Floats  # (source,) of the recording's
+    powers: Floats  # (source, frame)
+    times_s: Floats  # (frame,) their centres
 
-def segments_in(frame_power: Floats, times_s: Floats, recording: Recording) -> list[tuple[Segment, ...]]:
-    """From each source's power in each frame, (source, frame), and the frames' centres."""
-    return [segments_of(above_floor(power), times_s, recording.sample_count / recording.rate) for power in frame_power]
+    @staticmethod
+    def of(audio: Tensor, recording: Recording, stft: Stft) -> Activity:
+        """From the sources' audio (source, sample), with a frame for each hop."""
+        starts = np.arange(0, audio.shape[1], stft.hop)
+        energy = np.add.reduceat(to_host(audio) ** 2, starts, axis=1).astype(np.float64)
+        shares = energy.sum(1) / float(namespace(audio).sum(recording.signals[0, :] ** 2))
+        return Activity(shares, energy, (starts + stft.hop / 2) / stft.rate)
+
+    def segments(self, recording: Recording, may_sound: NDArray[np.bool_] | bool = True) -> list[tuple[Segment, ...]]:
+        """may_sound: (source, frame)."""
+        powers = np.reshape([above_floor(power) for power in self.powers], self.powers.shape) * may_sound
+        return [segments_of(power, self.times_s, recording.sample_count / recording.rate) for power in powers]
 
 
 @dataclass(frozen=True, kw_only=True)

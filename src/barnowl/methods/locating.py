@@ -47,6 +47,8 @@ class Located:
         array: Of the microphones `mics`, with which the places were found.
         spectra: Their (frame, mic, freq) by `stft`; `points` is the same, prepared.
         spectrum: Computes the evidence (place,) for each place of `grid`.
+        is_present: For times (time,), when each result may sound, (result, time). Two ears separate close
+            neighbours too poorly for their levels alone to tell.
         head_misfit: For a head, how badly its HRTFs fit.
     """
 
@@ -64,6 +66,7 @@ class Located:
     has_steady_source: bool = False
     ambiguities: tuple[Ambiguity, ...] = ()
     warnings: tuple[str, ...] = ()
+    is_present: Callable[[Floats], NDArray[np.bool_]] | None = None
     head_misfit: float | None = None
 
 

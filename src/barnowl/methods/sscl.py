@@ -16,7 +16,7 @@ from barnowl.localization.balances import OVERLAP, WINDOW_S, band_of, stokes
 from barnowl.localization.prototypes import aligned, interaural_log, looked_up, prototypes_of, voted
 from barnowl.methods.ear_locating import judge_places
 from barnowl.methods.extraction import Listening
-from barnowl.methods.finding import Finding, Request, activity_of
+from barnowl.methods.finding import Activity, Finding, Request
 from barnowl.methods.locating import padded
 from barnowl.stft import Stft
 
@@ -49,12 +49,12 @@ def sscl(request: Request, head: Head) -> Finding:
     else:
         listening = Listening(recording.signals, None, recording.rate, recording.array, places, False, output_count)
         audio = listening.by_ears(judged.misfit)
-    power_shares, segments = activity_of(audio[:, 0, :], recording, database.stft)
+    activity = Activity.of(audio[:, 0, :], recording, database.stft)
     return Finding(
         places=places,
         confidence=judged.confidence,
-        power_shares=power_shares,
-        segments=segments,
+        power_shares=activity.power_shares,
+        segments=activity.segments(recording),
         audio=audio if request.with_audio else None,
         ambiguities=judged.ambiguities,
         warnings=judged.warnings,

@@ -1,13 +1,11 @@
 """Tracks from two ears, by the mixture of `localization/ear_mixture.py`.
 
-Front, back and elevation take many words to settle, so a track keeps a score for every direction and stands at the
-best. Scores are kept in a frame that is fixed to the world, so a head that turns tells front from back sooner.
+Each cast steers the tracks there are, and what they leave unexplained may bear a new one.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -28,36 +26,28 @@ from barnowl.localization.ear_mixture import (
 )
 from barnowl.localization.ear_points import Points
 from barnowl.localization.evidence import ENOUGH
-from barnowl.localization.head_fit import band_offsets, is_sure, misfit_of
+from barnowl.localization.head_fit import FOREIGN_MISFIT, band_offsets, is_sure, misfit_of
 from barnowl.tracking.ear_picker import MEMORY_S, PointPicker
-from barnowl.tracking.roster import Roster, Track
+from barnowl.tracking.ear_track import EarTrack
+from barnowl.tracking.roster import Roster
 
 _HEARD_NATS, _HEARD_GAIN = 4.0, 0.06  # a track is heard in a cast that it adds this to, plus so much a point
-_SCORE_MEMORY_S, _LEVEL_MEMORY_S = 2.0, 1.0  # the first counts only while the track is heard
-# In a step, a move of so many degrees to the side, or round the ears' axis, costs a nat. Pauses allow more.
-_SIDEWAYS_DEG, _AROUND_DEG, _PAUSE_S = 1.0, 2.0, 0.2
-_LONGEST_MOVE_DEG, _GATE_DEG = 12.0, 20.0  # and no jump changes the lateral angle by more than the second
+_WAKING_GAIN = 0.25  # if it has stopped; it would gain less as another source's ghost
+_LEAST_OF_BEST = 0.75  # and if a place in its reach does this well beside the best one; else the sound is a stranger's
+_LEAST_TRIED_WEIGHT = 0.2  # a track that has moved has lost its weight at the old place
+_LEVEL_MEMORY_S = 1.0
 
 # What the tracks leave unexplained piles up at each direction, and fades. A pile of this height is examined.
 _BIRTH_NATS, _PILE_MEMORY_S, _EXAMINED_DEG = 50.0, 2.0, 5.0
 # A few words show less surely than a recording does who is a ghost. A track that proves to be one is retired.
 _DISTINCT, _PROVEN_GHOST, _LEAST_WEIGHT, _REVIEW_EVERY = 0.08, 0.01, 0.05, 8
+_OUSTED_SHARE = 0.25  # a track that a new place leaves less of its points was misplaced, and moves there
+_HANDOVER_REACHES, _MOST_SHARED = (
+    1.5,
+    0.6,
+)  # a track this near, with so few points beside a new place's, has moved there
+_LEAST_LOOSENESS = 0.02  # below it, a talker who is not yet tracked would be heard in the others
 _RETURN_LATERAL_DEG, _RETURN_DEG = 8.0, 25.0  # from where an absent track was; the second if both are sure
-
-
-@dataclass(eq=False, kw_only=True)
-class EarTrack(Track):
-    """`scores` (direction,) are log-likelihoods, 0 at `spot`; `nats` is the gain there, over the same memory."""
-
-    world: Floats  # (direction, 3) of the scores
-    scores: Singles
-    spot: int
-    nats: float
-    offsets: Floats | float = 0.0  # from `band_offsets`, over that memory
-
-    @property
-    def direction(self) -> Floats:
-        return np.asarray(self.world[self.spot])
 
 
 class _Cast(NamedTuple):
@@ -102,7 +92,8 @@ class EarTracker(Roster[EarTrack]):
         if not len(points.bins):
             return
         mixture = Mixture.of([self._places[track.spot] for track in self.tracks], np.array([*likelihoods.values()]))
-        self._steer(mixture, points)
+        mixture = self._steer(mixture, points)
+        likelihoods.update(zip(list(likelihoods), mixture.likelihoods, strict=True))
         if may_bear:
             gains = place_gains(points, self._balances, NEWCOMER_WEIGHT / (1 - NEWCOMER_WEIGHT), mixture.density)
             self._piles += gains[self._places] + len(points.bins) * np.log(1 - NEWCOMER_WEIGHT)
@@ -118,39 +109,33 @@ class EarTracker(Roster[EarTrack]):
             self._places: NDArray[np.intp] = self._tree.query(self._symmetry.fold(seen))[1]
             self._laterals_deg = self._balances.laterals_deg[self._places]
 
-    def _steer(self, mixture: Mixture, points: Points) -> None:
-        posteriors, count = mixture.parts[1:] / mixture.density, len(points.bins)
-        nats = [count * mixture.gain_of([k + 1]) for k in range(len(self.tracks))]
-        are_heard = [gain > _HEARD_NATS + _HEARD_GAIN * count for gain in nats]
-        kept = 1 - self._step_s / _SCORE_MEMORY_S
-        for k in np.flatnonzero(are_heard).tolist():
-            track, gains = self.tracks[k], mixture.gains_of([k + 1], points, self._balances)[self._places]
-            track.offsets = kept * track.offsets + band_offsets(
-                points, self._balances, mixture.places[k], posteriors[k]
-            )
-            scores = self._moved(track, kept) + gains
-            is_in_gate = np.abs(self._laterals_deg - self._laterals_deg[track.spot]) < _GATE_DEG
-            track.spot = int(np.where(is_in_gate, scores, -np.inf).argmax())
-            track.scores, track.nats = np.minimum(scores - scores[track.spot], 0), kept * track.nats + gains[track.spot]
-            track.evidence = max(track.evidence, ENOUGH * track.nats / _BIRTH_NATS)
-        self._credit(are_heard, (posteriors @ points.powers).tolist(), _LEVEL_MEMORY_S)
-        if self._cast_count % _REVIEW_EVERY == 0 and self._balances.head.is_measured:
-            judged = [track for track in self.tracks if isinstance(track.offsets, np.ndarray)]
-            misfit = sum(misfit_of(np.asarray(track.offsets)) for track in judged) / max(len(judged), 1)
-            for track in judged:
-                sure = is_sure(track.scores + track.nats, track.spot, self._balances, misfit)
-                track.ambiguity = "none" if sure else "front-back"
+    def _steer(self, mixture: Mixture, points: Points) -> Mixture:
+        """Move the tracks that are heard, and return the mixture at their new places."""
+        count, are_heard = len(points.bins), []
+        for k, track in enumerate(self.tracks, 1):
+            weight = max(float(mixture.weights[k]), _LEAST_TRIED_WEIGHT)
+            others = np.delete(mixture.parts, k, axis=0).sum(0) / (np.delete(mixture.weights, k).sum() + 1e-30)
+            gains = place_gains(points, self._balances, weight, max(1 - weight, 0.01) * others)[self._places]
+            near = gains[track.reach(self._laterals_deg) < 1].max()
+            least_gain = _HEARD_GAIN if track.is_active else _WAKING_GAIN
+            is_enough = near + count * np.log(max(1 - weight, 0.01)) > _HEARD_NATS + least_gain * count
+            are_heard.append(bool(is_enough and near > _LEAST_OF_BEST * gains.max()))
+            if are_heard[-1]:
+                track.hear(gains, self._laterals_deg, self._step_s)
+                mixture = mixture.moved(k - 1, int(self._places[track.spot]), points, self._balances)
+                posteriors = mixture.parts[k] / mixture.density
+                track.offsets += band_offsets(points, self._balances, mixture.places[k - 1], posteriors)
+        self._credit(are_heard, (mixture.parts[1:] / mixture.density @ points.powers).tolist(), _LEVEL_MEMORY_S)
+        if self.tracks and self._cast_count % _REVIEW_EVERY == 0:
+            self._judge()
+        return mixture
 
-    def _moved(self, track: EarTrack, kept: float) -> Singles:
-        """Its scores before the next points: faded, and raised wherever it may have gone."""
-        angles_deg = angle_between_deg(track.direction[None], self._world)[0]
-        sideways_deg = self._laterals_deg - self._laterals_deg[track.spot]
-        costs = ((sideways_deg / _SIDEWAYS_DEG) ** 2 + (angles_deg / _AROUND_DEG) ** 2) / (
-            1 + track.silent_s / _PAUSE_S
-        )
-        return np.maximum(
-            kept * track.scores, np.where(angles_deg < _LONGEST_MOVE_DEG, -costs, -np.inf), dtype=np.float32
-        )
+    def _judge(self) -> None:
+        misfit = sum(misfit_of(track.offsets) for track in self.tracks) / len(self.tracks)
+        self.looseness = float(np.clip((misfit / FOREIGN_MISFIT) ** 3, _LEAST_LOOSENESS, 1))
+        for track in self.tracks if self._balances.head.is_measured else ():
+            sure = is_sure(track.scores + track.nats, track.spot, self._balances, misfit)
+            track.ambiguity = "none" if sure else "front-back"
 
     def _recall(self) -> tuple[Points, Singles]:
         """The points on file, and the likelihoods (class, point) of the background and each track."""
@@ -168,24 +153,31 @@ class EarTracker(Roster[EarTrack]):
         gain, rivals = mixture.score - without.score, np.flatnonzero(without.weights[1:] > _LEAST_WEIGHT) + 1
         if gain < max(ENOUGH_GAIN, _BIRTH_NATS / len(points.bins)):
             return
-        if any(mixture.distinctness([rival], [len(likelihoods)], points) < _DISTINCT for rival in rivals):
-            return
-        if (track_id := self._seat(self._known(spot))) is None:
-            return
+        posteriors = mixture.parts[-1] / mixture.density
+        ousted = rivals[mixture.weights[rivals] < _OUSTED_SHARE * without.weights[rivals]]
+        track = self.tracks[ousted[0] - 1] if len(ousted) else self._mover(spot, mixture, points)
+        if track is None:
+            if any(mixture.distinctness([k], [len(likelihoods)], points) < _DISTINCT for k in rivals.tolist()):
+                return
+            if (track_id := self._seat(self._known(spot))) is None:
+                return
+            self.tracks.append(track := EarTrack(id=track_id, evidence=ENOUGH, world=self._world, spot=spot))
+        offsets = band_offsets(points, self._balances, self._places[spot], posteriors)
+        track.start(spot, piles, offsets, self._laterals_deg)
         for cast, likelihood in zip(self._casts, own, strict=True):
-            cast.likelihoods[track_id] = likelihood
+            cast.likelihoods[track.id] = np.maximum(cast.likelihoods.get(track.id, likelihood), likelihood)
         self._piles[:] = 0
-        self.tracks.append(
-            EarTrack(
-                id=track_id,
-                evidence=ENOUGH,
-                ambiguity="front-back" if self._balances.head.is_measured else None,
-                world=self._world,
-                scores=piles - piles[spot],
-                spot=spot,
-                nats=float(piles[spot]),
-            )
+        self._judge()
+
+    def _mover(self, spot: int, mixture: Mixture, points: Points) -> EarTrack | None:
+        """The nearest track that can have reached the place, and has fallen silent since the place began to sound."""
+        sounding = np.array(
+            [np.bincount(points.frames - points.frames.min(), part / mixture.density) for part in mixture.parts]
         )
+        shares = sounding[1:-1] @ sounding[-1] / (sounding[-1] @ sounding[-1] + 1e-9)
+        reaches = [track.reach(self._laterals_deg)[spot] / _HANDOVER_REACHES for track in self.tracks]
+        movers = [k for k, share in enumerate(shares) if share < _MOST_SHARED and reaches[k] < 1]
+        return self.tracks[min(movers, key=reaches.__getitem__)] if movers else None
 
     def _known(self, spot: int) -> EarTrack | None:
         """The absent track that was nearest to this direction, if any was near."""

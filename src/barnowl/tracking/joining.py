@@ -112,7 +112,10 @@ def _join_standing(sightings: list[Sighting], histories: list[History], symmetry
             histories.append(history := History(parts[0].direction))
         history.sightings += [(part, None) for part in parts]
         if not _is_before_walk(parts, history):
-            history.direction = _INERTIA * history.direction + (1 - _INERTIA) * parts[0].direction
+            may_flip = parts[0].ambiguity == "front-back"  # a mean of front and back would be neither
+            history.direction = parts[0].direction + _INERTIA * (history.direction - parts[0].direction) * (
+                not may_flip
+            )
 
 
 def _is_before_walk(parts: list[Sighting], history: History) -> bool:
@@ -129,6 +132,8 @@ def _cost(parts: list[Sighting], history: History, symmetry: Symmetry) -> float:
         direction = walk.directions[0] if _is_before_walk(parts, history) else direction
         most_deg = _WALK_SLACK_DEG if not history.sightings or history.sightings[-1][1] else most_deg
     distance = apart_deg(symmetry, parts[0].direction, direction[None])[0]
+    if "front-back" in (parts[0].ambiguity, *(sighting.ambiguity for sighting, _ in history.sightings[-1:])):
+        distance = symmetry.lateral_gaps_deg(parts[0].direction[None], direction[None])[0, 0]
     return float(
         (distance / _SCATTER_DEG) ** 2 / 2 - np.log1p(len(history.sightings)) if distance < most_deg else np.inf
     )
