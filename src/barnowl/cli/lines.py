@@ -37,6 +37,10 @@ def json_line(update: LiveUpdate) -> str:
         line |= {"lost_samples": update.lost_samples, "overruns": update.overruns}
     if update.shed:
         line["shed"] = True
+    if update.utterances:
+        line["utterances"] = [asdict(utterance) for utterance in update.utterances]
+    if update.backlog_s:
+        line["backlog_s"] = round(update.backlog_s, 1)
     if update.warnings:
         line["warnings"] = update.warnings
     return json.dumps(line, allow_nan=False)

@@ -59,6 +59,9 @@ def listen(
     no_pruning: Annotated[
         bool, typer.Option("--no-pruning", help="With music-cgmm, try every size of MUSIC's subspace, which is slower.")
     ] = False,
+    transcribe: arguments.Transcribe = False,
+    model: arguments.Model = None,
+    language: arguments.Language = None,
     threads: arguments.Threads = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
@@ -77,7 +80,7 @@ def listen(
 
     with command_terminal() as terminal, ExitStack() as serving:
         server = serving.enter_context(ViewServer(view_at)) if view or view_at is not None else None
-        has_audio = (out_dir is not None or server is not None) and not no_audio
+        has_audio = (out_dir is not None or server is not None or transcribe) and not no_audio
         listener = open_listener(
             load_array(array_file),
             device=device,
@@ -93,6 +96,8 @@ def listen(
             noise=noise,
             playback=playback,
             playback_device=playback_device,
+            recognizer=arguments.model_name(transcribe, model, language),
+            language=language,
             method=method,
             count=count,
             toward_deg=arguments.toward_deg(toward),
@@ -105,7 +110,8 @@ def listen(
         source, warnings = listener.capture, Warnings()
         is_paced = input not in (None, STDIN) and not realtime
         live_view = server and LiveView(server, listener, has_audio=has_audio, is_paced=is_paced)
-        with terminal.reporting_errors(), stopping_on_signals(listener.stop), closing(iter(listener)) as updates:
+        with terminal.reporting_errors(), ExitStack() as signals, closing(iter(listener)) as updates:
+            signals.enter_context(stopping_on_signals(listener.stop))
             terminal.note(f"Listening to {source.name}: {source.channel_count} channels at {source.rate} Hz.")
             if server:
                 terminal.note(f"The view is at {server.url}")
@@ -116,6 +122,11 @@ def listen(
                 terminal.warn(warnings.of(update))
                 if not _print_line(line):
                     break
+                if transcribe and listener.has_ended:  # the last words may take longer than a first signal allows
+                    transcribe = False
+                    signals.close()
+                    signals.enter_context(stopping_on_signals(listener.skip_backlog))
+                    terminal.note("Recognizing the last words. Ctrl-C skips them.")
         terminal.warn(listener.shortfalls())
 
 

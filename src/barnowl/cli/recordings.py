@@ -29,6 +29,9 @@ def separate(
     dereverberate: arguments.Dereverberate = False,
     all_channels: arguments.AllChannels = False,
     details: arguments.Details = False,
+    transcribe: arguments.Transcribe = False,
+    model: arguments.Model = None,
+    language: arguments.Language = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no report.html.")] = False,
     threads: arguments.Threads = None,
     overwrite: arguments.Overwrite = False,
@@ -41,6 +44,7 @@ def separate(
     from barnowl.io.array_file import load_array
     from barnowl.io.recording_inputs import stored_recordings
     from barnowl.io.report_file import report_name
+    from barnowl.jobs.recognition import optional_recognizer
     from barnowl.jobs.separate_file import result_folders, separate_file
 
     with command_terminal() as terminal:
@@ -63,6 +67,7 @@ def separate(
         if len(recordings) < len(found):
             raise InputError("Two of the recordings would go by the same name. Run them one by one.")
         folders = result_folders(list(recordings), out_dir, [path for recording in found for path in recording.paths])
+        recognizer = optional_recognizer(arguments.model_name(transcribe, model, language), language, threads)
         unfinished = list(folders)
         for number, (path, folder) in enumerate(folders.items(), start=1):
             with terminal.reporting_errors():
@@ -75,6 +80,7 @@ def separate(
                         report=not no_report,
                         noise=noise,
                         playback=playback,
+                        recognizer=recognizer,
                         progress=bar,
                         **options,
                     )

@@ -20,11 +20,15 @@ from barnowl.io.pcm import SampleFormat
 from barnowl.io.playback_input import Played, playback_path, played_from_device, played_from_file
 from barnowl.io.problems import PathLike, naming
 from barnowl.io.recording_inputs import Given, stored_recording
+from barnowl.io.rttm import rttm
 from barnowl.io.scene_file import scene_json
+from barnowl.jobs.live_transcript import LiveTranscript
+from barnowl.jobs.recognition import RecognizerChoice, optional_recognizer
 from barnowl.jobs.recording import Sound, name_of, noise_samples, path_of
 from barnowl.jobs.scene_log import SceneLog
+from barnowl.jobs.transcriber import spare_threads
 from barnowl.options import Options
-from barnowl.results import Scene, Update
+from barnowl.results import Scene, Update, Utterance
 from barnowl.stream import Stream
 
 
@@ -37,12 +41,16 @@ class LiveUpdate(Update):
         lost_samples: How many the input lost, or were dropped because the listener was too slow.
         overruns: How many such losses there have been since the start.
         shed: Work was shed because the listener was behind.
+        utterances: Those that the recognizer has finished.
+        backlog_s: How much speech waits for the recognizer.
     """
 
     capture_time_s: float | None = None
     lost_samples: int = 0
     overruns: int = 0
     shed: bool = False
+    utterances: tuple[Utterance, ...] = ()
+    backlog_s: float = 0.0
 
 
 def listen(
@@ -61,6 +69,8 @@ def listen(
     noise: Sound = None,
     playback: PathLike | None = None,
     playback_device: str | None = None,
+    recognizer: RecognizerChoice | None = None,
+    language: str | None = None,
     **options: Any,
 ) -> Listener:
     """Open an input and warm up. Iterating over the result starts the capture, and yields `LiveUpdate`s.
@@ -77,9 +87,10 @@ def listen(
         playback: A file of what the robot's loudspeaker plays from the input's start on, to be cancelled. By default,
             the one beside a raw recording, or else the array's loopback channels.
         playback_device: In place of that, a second sound card that carries it, such as a sound server's monitor.
+        recognizer: Also transcribe, with this and `language` as for `transcribe`. `out_dir` gets `activity.rttm`.
         **options: As for `Stream`.
     """
-    Options.from_keywords(options)
+    threads = Options.from_keywords(options).threads
     if raw and out_dir is None:
         raise InputError("The raw input needs a folder to be written into. Give -o (out_dir= in Python).")
     check_array(array)
@@ -96,6 +107,7 @@ def listen(
     if out_dir is not None:
         inputs = [*(stored.paths if stored else ()), *filter(None, map(path_of, (noise, playback)))]
         folder = LiveFolder(Path(out_dir), raw=raw, overwrite=overwrite, inputs=inputs)
+    recognize = optional_recognizer(recognizer, language, spare_threads(threads))
     with ExitStack() as opened:
         source = opened.enter_context(
             FileCapture(stored, array, is_live=realtime)
@@ -109,14 +121,18 @@ def listen(
             played = source.closing_with(played_from_file(playback, source.rate))
         elif playback_device is not None:
             played = source.closing_with(played_from_device(playback_device, source.rate))
-        stream = Stream(array, source.rate, audio=audio, noise=noise_samples(noise, array, source.rate), **options)
+        own_noise = noise_samples(noise, array, source.rate)
+        stream = Stream(array, source.rate, audio=audio, noise=own_noise, **options)
         stream.warm_up()
+        transcript, is_live = None, input is None or realtime
+        if recognize is not None:
+            transcript = LiveTranscript(stream, recognize, has_audio=audio, noise=own_noise, is_live=is_live)
         opened.pop_all()
     playback_name = name_of(playback) or playback_device
     to_json = partial(
         scene_json, input_name=source.name, noise_name=name_of(noise), has_files=audio, playback_name=playback_name
     )
-    return Listener(source, stream, folder, to_json, played)
+    return Listener(source, stream, folder, to_json, played, transcript)
 
 
 class Listener:
@@ -129,16 +145,24 @@ class Listener:
         overruns: How many times samples were lost so far.
         lost_samples: How many in all.
         shed_samples: For how many work was shed.
+        has_ended: The input has; only the recognizer may still be at work.
     """
 
     def __init__(
-        self, source: Capture, stream: Stream, folder: LiveFolder | None, to_json: partial[str], played: Played | None
+        self,
+        source: Capture,
+        stream: Stream,
+        folder: LiveFolder | None,
+        to_json: partial[str],
+        played: Played | None,
+        transcript: LiveTranscript | None,
     ) -> None:
         self.capture, self.stream, self._folder, self._to_json = source, stream, folder, to_json
         self.overruns = self.lost_samples = self.shed_samples = 0
         self._log, self._played, self._untold_warnings = SceneLog(stream), played, source.warnings
         self._untold_loss, self._untold_shed = 0, False
         self._stamped: Block | None = None
+        self._transcript, self.has_ended = transcript, False
         self.on_block: Callable[[Block, float], None] | None = None
 
     def __iter__(self) -> Generator[LiveUpdate, None, None]:
@@ -148,9 +172,12 @@ class Listener:
             try:
                 yield from self._updates()
             finally:
+                if self._transcript:
+                    self._transcript.finish(wait=False)
                 if self._folder:
                     scene = self.scene()
-                    self._folder.finish(self._to_json(scene), round(scene.duration_s * scene.sample_rate))
+                    turns = rttm(scene, Path(self.capture.name).stem) if self._transcript else None
+                    self._folder.finish(self._to_json(scene), round(scene.duration_s * scene.sample_rate), turns)
 
     def __enter__(self) -> Self:
         return self
@@ -162,16 +189,23 @@ class Listener:
         """End the loop soon, after its last updates. Any thread or signal handler may call it."""
         self.capture.stop()
 
+    def skip_backlog(self) -> None:
+        """Do not wait for the recognizer: the speech that it has not finished stays without text."""
+        if self._transcript:
+            self._transcript.transcriber.skip_backlog()
+
     def scene(self) -> Scene:
         """All that was found so far, without audio."""
-        return self._log.scene(self.shortfalls())
+        scene = self._log.scene(self.shortfalls())
+        return self._transcript.added_to(scene) if self._transcript else scene
 
     def shortfalls(self) -> tuple[str, ...]:
         """What was lost and shed so far, in words."""
         lost_s, shed_s = self.lost_samples / self.capture.rate, self.shed_samples / self.capture.rate
         lost = f"{lost_s:.3f} s of the input was lost in {self.overruns} overrun{'s' * (self.overruns != 1)}."
         shed = f"The listener was behind, and shed work for {shed_s:.3f} s of the input."
-        return (lost,) * bool(self.overruns) + (shed,) * bool(self.shed_samples)
+        untold = self._transcript.transcriber.warnings() if self._transcript else ()
+        return (lost,) * bool(self.overruns) + (shed,) * bool(self.shed_samples) + untold
 
     def _updates(self) -> Iterator[LiveUpdate]:
         try:
@@ -191,10 +225,25 @@ class Listener:
                 last = self._flush()
             if isinstance(ending, InputError):
                 yield from last
+                yield from self._last_words()
+            elif self._folder:
+                self._last_words()
             raise
         yield from self._flush()
+        yield from self._last_words()
+
+    def _last_words(self) -> list[LiveUpdate]:
+        """Wait for the recognizer. What it had left comes in one more update, without sources."""
+        if not self._transcript:
+            return []
+        self._transcript.finish(wait=True)
+        scene = self._log.scene()
+        end = Update(time_s=scene.duration_s, sources=(), frame=scene.frame, reference_mic=scene.reference_mic)
+        last = LiveUpdate(**vars(end), capture_time_s=self._capture_time_s(end.time_s), overruns=self.overruns)
+        return [replace(last, utterances=words)] if (words := self._transcript.new_utterances()) else []
 
     def _flush(self) -> list[LiveUpdate]:
+        self.has_ended = True
         return self._keep(None, self.stream.flush()) if self.stream.sample_count else []
 
     def _keep(self, block: Block | None, updates: list[Update]) -> list[LiveUpdate]:
@@ -203,8 +252,11 @@ class Listener:
             self.lost_samples += block.gap
             self.shed_samples += block.shed * len(block.audio)
             self._untold_loss, self._untold_shed = self._untold_loss + block.gap, self._untold_shed or block.shed
+        if self._transcript:
+            self._transcript.add(block, updates)
         if self._folder:
-            self._folder.add(block, updates, self.capture.rate, self._log.most_bytes)
+            most_bytes = self._log.most_bytes + (self._transcript.most_bytes if self._transcript else 0)
+            self._folder.add(block, updates, self.capture.rate, most_bytes)
         live = []
         if updates and self._untold_warnings:
             updates[0] = replace(updates[0], warnings=self._untold_warnings + updates[0].warnings)
@@ -221,6 +273,13 @@ class Listener:
                 )
             )
             self._untold_loss, self._untold_shed = 0, False
+        if live and self._transcript:
+            live[-1] = replace(
+                live[-1],
+                utterances=self._transcript.new_utterances(),
+                backlog_s=self._transcript.transcriber.backlog_s,
+                warnings=live[-1].warnings + self._transcript.new_warnings(),
+            )
         return live
 
     def _capture_time_s(self, time_s: float) -> float | None:

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from barnowl.io.problems import PathLike
 from barnowl.io.recording_inputs import Given, stored_recording
 from barnowl.io.report_file import report_name, result_names
 from barnowl.io.scene_file import SCENE_NAME, write_scene
+from barnowl.jobs.recognition import RecognizerChoice, optional_recognizer
 from barnowl.jobs.recording import Sound, name_of, path_of, run_on_file
 from barnowl.jobs.report import add_report
-from barnowl.options import Progress
+from barnowl.jobs.transcribe_file import transcribe_folder
+from barnowl.options import Options, Progress
 from barnowl.results import Scene
 
 
@@ -38,6 +41,8 @@ def separate_file(
     channels: int | None = None,
     sample_format: SampleFormat | None = None,
     topic: str | None = None,
+    recognizer: RecognizerChoice | None = None,
+    language: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Scene:
@@ -56,6 +61,7 @@ def separate_file(
         playback: What the robot's loudspeaker played, to be cancelled: a file, or samples as for `separate`.
         playback_rate: Of those samples, if it is not the recording's.
         rate: Of a headerless file, as are `channels` and `sample_format`. By default, those of the array's board.
+        recognizer: Also transcribe, with this and `language` as for `transcribe`, and write `activity.rttm`.
         progress: Called with the current step and the share of the work done.
         **options: The fields of `Options`. With `details=True`, `details.npz` is written too.
     """
@@ -64,9 +70,12 @@ def separate_file(
     inputs = [*recording.paths, *filter(None, map(path_of, (noise, playback)))]
     folder = OutputFolder(Path(out_dir), result_names(Path(out_dir)), SCENE_NAME, overwrite, inputs)
     folder.check()
+    recognize = optional_recognizer(recognizer, language, Options.from_keywords(options).threads)
     with folder.writing() as staging, tempfile.TemporaryFile(dir=staging) as spool:
-        sounds: dict[str, Any] = {"noise": noise, "playback": playback, "playback_rate": playback_rate}
-        scene = run_on_file(recording, array, FolderStore(staging, spool), progress=progress, **sounds, **options)
+        run = partial(run_on_file, recording, array, noise=noise, playback=playback, playback_rate=playback_rate)
+        scene = run(FolderStore(staging, spool), progress=progress, **options)
+        if recognize is not None:
+            scene = transcribe_folder(scene, staging, recording.label.stem, array.mic_count, run, recognize, progress)
         write_scene(
             staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
         )
