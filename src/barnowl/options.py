@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 
 from barnowl.errors import InputError
 
-Method = Literal["auto", "music-cgmm", "sscl", "sscl-literal"]
+Method = Literal["auto", "music-cgmm", "sscl", "sscl-literal", "srp-phat", "music"]
 Filter = Literal["best", "mvdr", "mvdr-ban", "mask"]
 
 Progress = Callable[[str, float], None]
@@ -25,7 +25,8 @@ class Options:
 
     Attributes:
         method: "auto", the best for the array; "music-cgmm", Bando et al. (2021) as published; or for a head and a
-            known count "sscl", Keyrouz et al. (2007) with two repairs against noise, and "sscl-literal", without.
+            known count "sscl", Keyrouz et al. (2007) with two repairs against noise, and "sscl-literal", without; or
+            the classical localizers "srp-phat" and "music".
         count: The number of sources, if it is known.
         toward_deg: Directions to listen in, in place of a search: azimuths, or (azimuth, elevation) pairs.
         filter: How audio is extracted. "best" is the method's own choice; "mvdr" is linear and distortionless;
@@ -35,6 +36,7 @@ class Options:
         details: Keep the masks and the spatial spectrum in `Scene.details`.
         prune_subspaces: In a stream with "music-cgmm", try only the sizes L of MUSIC's subspace that lie near the
             last mini-batch's, as the paper does. With False every L is tried, which is slower.
+        gpu: Do the heavy work on an NVIDIA GPU, through CuPy.
         threads: The most threads to use; every core by default. The result does not depend on it.
     """
 
@@ -46,6 +48,7 @@ class Options:
     all_channels: bool = False
     details: bool = False
     prune_subspaces: bool = True
+    gpu: bool = False
     threads: int | None = None
 
     @property
@@ -65,7 +68,7 @@ class Options:
         for name, choices in (("method", get_args(Method)), ("filter", get_args(Filter))):
             if getattr(self, name) not in choices:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Choose one of: {', '.join(choices)}.")
-        for name in ("dereverberate", "all_channels", "details", "prune_subspaces"):
+        for name in ("dereverberate", "all_channels", "details", "prune_subspaces", "gpu"):
             if hasattr(getattr(self, name), "__len__") or getattr(self, name) not in (True, False):
                 raise InputError(f"{name} is {getattr(self, name)!r}; expected True or False.")
             object.__setattr__(self, name, bool(getattr(self, name)))
