@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.arrays.directions import Floats, far_places, unit_vectors
+from barnowl.arrays.directions import Floats, far_places, spiral, unit_vectors
 from barnowl.arrays.head_measured import MeasuredEars
 from barnowl.arrays.sphere import sphere_transfer
 from barnowl.arrays.symmetry import Symmetry
@@ -101,9 +101,7 @@ class Head:
 
     @cached_property
     def _diffuse(self) -> NDArray[np.complex64]:
-        turn = np.arange(_DIFFUSE_COUNT)
-        left = (2 * turn + 1) / _DIFFUSE_COUNT - 1  # evenly spaced along the ears' axis, where the phase turns fastest
-        around = unit_vectors(turn * 137.50776405, np.degrees(np.arcsin(left)))[:, [0, 2, 1]]
+        around = spiral(_DIFFUSE_COUNT)[:, [0, 2, 1]]  # evenly spaced along the ears' axis, where phase turns fastest
         transfer = self.ears.transfer(around, _DIFFUSE_HZ)[:, self.order]
         covariance = np.einsum("dif,djf->ijf", transfer, transfer.conj())
         return np.asarray(covariance * (self.mic_count / (np.trace(covariance).real + 1e-30)), np.complex64)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from barnowl.arrays.directions import Floats, unit_vectors
+from barnowl.arrays.directions import Floats, spiral, unit_vectors
 
 # A direction is unmeasured if no measurement is nearer than this angle, or than most are to their own neighbours.
 _LEAST_GAP_DEG, _SPACING_QUANTILE = 15.0, 0.9
@@ -22,8 +22,7 @@ class Mesh:
         self._directions, self._tree = directions, KDTree(directions)
         spacing = np.quantile(self._tree.query(directions, 2)[0][:, 1], _SPACING_QUANTILE)
         # Unmeasured parts get corners of no weight, so that no triangle bridges them.
-        turn = np.arange(_FILLER_COUNT)
-        fillers = unit_vectors(turn * 137.50776405, np.degrees(np.arcsin((2 * turn + 1) / _FILLER_COUNT - 1)))
+        fillers = spiral(_FILLER_COUNT)
         is_far = self._tree.query(fillers)[0] > max(spacing, np.radians(_LEAST_GAP_DEG))
         self._corners = np.concatenate([directions, fillers[is_far]])
         self._triangles = Delaunay(_projected(self._corners))

@@ -57,27 +57,12 @@ class SearchGrid:
         layers = _nearness_layers(array, top_hz)
         return SearchGrid(
             places=np.concatenate([np.add(directions, [0, 0, 0, nearness]) for nearness in layers]),
-            spots=np.tile(spots, (len(layers), 1)),
+            spots=np.ascontiguousarray(np.tile(spots, (len(layers), 1))),
             neighbours=np.concatenate([neighbours + n * len(spots) for n in range(len(layers))]).astype(np.int32),
-            tangents=np.tile(planes.swapaxes(1, 2) * step, (len(layers), 1, 1)).astype(np.float32),
-            parabolas=np.tile(parabolas, (len(layers), 1, 1)).astype(np.float32),
+            tangents=np.tile(planes.swapaxes(1, 2) * step, (len(layers), 1, 1)).astype(np.float32, order="C"),
+            parabolas=np.tile(parabolas, (len(layers), 1, 1)).astype(np.float32, order="C"),
             step=step,
         )
-
-    def summits(self, best: NDArray[np.int32], values: NDArray[np.float32]) -> tuple[Floats, Floats]:
-        """The spot (n, 3) and the height (n,) of the top of the parabola through each place's neighbours.
-
-        best: (n,) places. values: (n, neighbour), of which the first is the highest.
-        """
-        slope_a, slope_b, aa, ab, bb = np.einsum("npk,nk->pn", self.parabolas[best], values - values[:, :1])
-        # A ridge or a saddle has no top: bend it down in every direction, so that the step stays small.
-        half_sum, half_gap = (aa + bb) / 2, np.hypot((aa - bb) / 2, ab)
-        bend = np.maximum(half_sum + half_gap + 0.05 * (np.abs(half_sum) + half_gap), 0) + 1e-6
-        aa, bb = aa - bend, bb - bend
-        move = np.stack([ab * slope_b - bb * slope_a, ab * slope_a - aa * slope_b]) / (aa * bb - ab * ab)
-        move /= np.maximum(np.hypot(*move), 1)
-        rise = (slope_a * move[0] + slope_b * move[1]) / 2
-        return self.spots[best] + np.einsum("an,nai->ni", move, self.tangents[best]), values[:, 0] + rise
 
 
 def place_count(array: Array, top_hz: float) -> float:

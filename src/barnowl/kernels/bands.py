@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -32,6 +33,7 @@ Lanes: TypeAlias = Any
 
 _CACHE_LINE_BYTES = 64
 _PIECES_PER_THREAD = 4  # enough to even out a busy core, few enough that launching costs little
+_MOST_KEPT_ITEMS = 4096  # scratch this small is kept for the next launch, since making it would outlast the work
 
 
 class LaneArray(np.ndarray[Any, Any]):
@@ -89,25 +91,38 @@ def launch(
     """
     operands = [argument.lanes if isinstance(argument, Bands) else argument for argument in arguments]
     threads = thread_count()
+    if threads == 1 and all(math.prod(shape) <= _MOST_KEPT_ITEMS for _, *shape in scratch):  # as in a stream's hop
+        compiled(0, count, *operands, *_kept_scratch(scratch, threading.get_ident()))
+        return
     size = -(-count // (threads * _PIECES_PER_THREAD if threads > 1 else 1)) or 1
 
     def work(pieces: Iterator[int]) -> None:
-        own = [empty_lanes(kind, *shape) if kind.names else np.empty(shape, kind) for kind, *shape in scratch]
+        own = _scratch(scratch)
         for piece in pieces:
             compiled(piece * size, min((piece + 1) * size, count), *operands, *own)
 
-    if size >= count:  # one piece, as in every hop of a stream
+    if size >= count:
         work(iter(range(min(count, 1))))
     else:
         share(work, -(-count // size))
+
+
+def _scratch(kinds: tuple[tuple[Any, ...], ...]) -> list[NDArray[Any]]:
+    return [empty_lanes(kind, *shape) if kind.names else np.empty(shape, kind) for kind, *shape in kinds]
+
+
+@functools.lru_cache(maxsize=64)
+def _kept_scratch(kinds: tuple[tuple[Any, ...], ...], thread: int) -> list[NDArray[Any]]:
+    return _scratch(kinds)
 
 
 def prepare(tensor: Tensor) -> Prepared:
     """A real or complex (..., freq) array in the form that kernels take."""
     if not isinstance(tensor, np.ndarray):
         return tensor
-    is_complex, bin_count = np.iscomplexobj(tensor), tensor.shape[-1]
-    values = np.require(tensor, np.complex64 if is_complex else np.float32, ["C", "W"])
+    is_complex, bin_count = tensor.dtype.kind == "c", tensor.shape[-1]
+    values = np.ascontiguousarray(tensor, np.complex64 if is_complex else np.float32)
+    values = values if values.flags.writeable else values.copy()  # Numba would compile for it anew
     bands = Bands(empty_lanes(COMPLEX if is_complex else REAL, -(-bin_count // LANES), *tensor.shape[:-1]), bin_count)
     _copy(values, bands, to_bands=True)
     return bands
@@ -149,7 +164,7 @@ def _combine(operation: np.ufunc, a: Bands, b: Bands) -> Bands:
 
 def floats(bands: Bands) -> NDArray[np.float32]:
     """The same memory as (band, ..., LANES) floats; for complex lanes, the real parts and then the imaginary."""
-    return np.asarray(bands.lanes)[..., None].view(np.float32)
+    return np.ndarray((*bands.lanes.shape, bands.lanes.itemsize // 4), np.float32, bands.lanes)
 
 
 _ROWS_AT_ONCE = 32  # read this many rows band by band, so that both sides of the copy stay in cache

@@ -42,7 +42,7 @@ def thread_limit(threads: int | None) -> Iterator[None]:
 
 
 def thread_count() -> int:
-    return min(_limit.get() or core_count(), core_count())
+    return 1 if (limit := _limit.get()) == 1 else min(limit or core_count(), core_count())
 
 
 def share(work: Callable[[Iterator[int]], None], count: int) -> None:

@@ -73,6 +73,10 @@ class Beams:
     def grid_table(self) -> Prepared:
         return self.table(self.grid.places)
 
+    @functools.cached_property
+    def _decoy_steering(self) -> NDArray[np.complex64]:
+        return self.array.response.steering(self.decoys, self.frequencies_hz)
+
     @property
     def decoys(self) -> Floats:
         """Places scattered over the grid, which show how much evidence chance alone gives."""
@@ -81,7 +85,7 @@ class Beams:
 
     def probes(self, gains: Floats) -> Prepared:
         """A table for a sound common to all channels, equally and with these gains (mic,), and then for the decoys."""
-        steering = self.array.response.steering(self.decoys, self.frequencies_hz)
+        steering = self._decoy_steering
         common = np.array([np.ones_like(gains), gains], np.complex64)[:, :, None] * np.ones_like(steering[:1])
         return self._whitened(np.concatenate([common, steering]))
 

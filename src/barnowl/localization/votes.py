@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from barnowl.arrays.directions import Floats
 from barnowl.kernels.bands import Prepared, restore
 from barnowl.kernels.linear import transform
+from barnowl.kernels.onsets import onsets, patch_powers, summits
 from barnowl.kernels.scatter import covariance
-from barnowl.kernels.steering import PATCH_BINS, Indices, Patches, Singles, match_patches
+from barnowl.kernels.steering import Indices, Patches, Singles, likelihood, match_patches
 from barnowl.kernels.tensors import TINY, Tensor, mean_diagonal, quantile_over_frames, squared_magnitude, to_host
 from barnowl.localization.beams import COMMON_COUNT, OVERLAP, Beams
 
-_LEAST_ONSET = 0.2  # a smaller rise in power is mostly reverberation or chance, and would weigh under 1%
-_LEAST_SHARE_OF_FRAME = 1e-6  # fainter patches hold only what leaks from the frame's loudest, as in an empty band
 _CHANCE_COHERENCE = 0.2  # and below it, no weight
 _PRECISION_LIMIT = 0.05  # a vote weighs 1/(1 + this − g), since its error grows with the power left unexplained
+_TELLING_NATS = 3.0  # a vote that favours its own spot less than this is trusted less: low bins are coherent but vague
 
 # Hum and hiss common to all channels look like a source at zero delay. A patch is theirs when that explains it
 # within this much coherence of its best, and it is no louder than so many times its row's usual power.
@@ -65,6 +65,12 @@ class Votes:
         """High for a sudden, coherent onset, whose spot is to be trusted."""
         above_chance = np.maximum(self.coherence - _CHANCE_COHERENCE, 0)
         return np.asarray(above_chance**2 / (1 + _PRECISION_LIMIT - self.coherence) * self.onset**2 * self.onset)
+
+    @property
+    def trust(self) -> Floats:
+        """How surely each points at its source."""
+        nats = np.log(likelihood(self.coherence) / self.mean_likelihood)
+        return np.asarray(self.sharpness * np.minimum(np.maximum(nats / _TELLING_NATS, 0), 1) ** 2, np.float64)
 
     @cached_property
     def weights(self) -> Floats:
@@ -127,42 +133,36 @@ def votes_of(
     probes: Prepared,
 ) -> Votes:
     """From `whitened` spectra and power. before: (frame, row), the most power in each patch's two earlier frames."""
-    onset = 1 - before / power
-    least_power = np.maximum(least_power, _LEAST_SHARE_OF_FRAME * power.max(1, keepdims=True))
-    is_cast = (onset > _LEAST_ONSET) & (power > least_power)
-    rows, frames = np.nonzero(is_cast.T)
-    patches = Patches(
-        frames.astype(np.int32), beams.first_bins[rows], 1 / (spectra.shape[1] ** 2 * power[frames, rows])
-    )
-
-    match = match_patches(spectra, patches, beams.grid_table, beams.grid.neighbours)
-    spots, log_coherence = beams.grid.summits(match.best, np.log(match.coherence + 1e-9))
-    coherence = np.exp(np.minimum(log_coherence, 0)).astype(np.float32)
-    common, decoys = np.split(_coherence(spectra, patches, probes), [COMMON_COUNT])
-    is_loud = power[frames, rows] > _COMMON_RISE * usual[rows]
-    kept = np.flatnonzero(is_loud | (common.max(0) < coherence - _COMMON_SLACK))
+    frames, rows, onset, powers = onsets(power, before, least_power)
+    patches, grid = Patches(frames, beams.first_bins[rows], 1 / (spectra.shape[1] ** 2 * powers)), beams.grid
+    match = match_patches(spectra, patches, beams.grid_table, grid.neighbours)
+    spots, coherence = summits(match.best, match.coherence, grid.spots, grid.tangents, grid.parabolas)
+    probed, is_loud = _coherence(spectra, patches, probes), powers > _COMMON_RISE * usual[rows]
+    (kept,) = (is_loud | (np.maximum.reduce(probed[:COMMON_COUNT]) < coherence - _COMMON_SLACK)).nonzero()
     return Votes(
         beams=beams,
         spectra=spectra,
         patches=Patches._make(values[kept] for values in patches),
-        onset=onset[frames[kept], rows[kept]],
+        onset=onset[kept],
         is_loud=is_loud[kept],
         best=match.best[kept],
-        spots=spots[kept],
+        spots=spots.take(kept, axis=0),
         coherence=coherence[kept],
         mean_likelihood=match.mean_likelihood[kept],
-        decoy_coherence=decoys[:, kept],
+        decoy_coherence=probed[COMMON_COUNT:].take(kept, axis=1),
     )
 
 
 def whitened(beams: Beams, spectra: Prepared) -> tuple[Prepared, Singles]:
     """The whitened spectra, and the patches' power (frame, row) as a mean over microphones and a sum over bins."""
     spectra, power = transform(beams.prepared_whitening, spectra)
-    bin_power: Tensor = to_host(restore(power))
-    first, last, step = beams.first_bins[0], beams.first_bins[-1], beams.first_bins[1] - beams.first_bins[0]
-    return spectra, np.asarray(sum(bin_power[:, first + i : last + i + 1 : step] for i in range(PATCH_BINS)) + TINY)
+    return spectra, patch_powers(to_host(restore(power)), beams.first_bins)
 
 
 def _coherence(spectra: Prepared, patches: Patches, table: Prepared) -> Singles:
-    every_place = np.tile(np.arange(table.shape[-1], dtype=np.int32), (table.shape[-1], 1))
-    return np.minimum(match_patches(spectra, patches, table, every_place).coherence.T, 1, order="C")
+    return np.minimum(match_patches(spectra, patches, table, _every_place(table.shape[-1])).coherence.T, 1, order="C")
+
+
+@cache
+def _every_place(count: int) -> Indices:
+    return np.tile(np.arange(count, dtype=np.int32), (count, 1))

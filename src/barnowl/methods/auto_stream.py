@@ -29,12 +29,13 @@ from barnowl.options import MOST_SOURCES
 from barnowl.stft import Stft
 from barnowl.tracking.ballot import Ballot
 from barnowl.tracking.ear_tracker import EarTracker
-from barnowl.tracking.roster import Track
+from barnowl.tracking.roster import Track, places_of
 from barnowl.tracking.tracker import Tracker
 
 _HOP_S, _HOPS_A_CAST = 0.032, 2  # audio moves on in whole frames of about this length, and tracks every second time
 _MOST_FILTERED_MICS = 8  # the filter costs the cube of their number
 _LEVEL_MEMORY_S = 1.0
+_UNTURNED = np.eye(3)
 
 
 @dataclass
@@ -71,9 +72,10 @@ class AutoFollower:
         self.delay = self.hop if setting.with_audio else 0
         self._powers: dict[int | None, float] = {}
         self._is_oriented = False
+        self._aimed: tuple[Floats | None, list[_Target]] = None, []
 
     def follow(self, hop: Hop) -> list[Followed]:
-        rotation = np.eye(3) if hop.rotation is None else hop.rotation
+        rotation = _UNTURNED if hop.rotation is None else hop.rotation
         if hop.rotation is not None and not self._is_oriented:
             self._is_oriented, self._uncast = True, [(earlier, rotation) for earlier, _ in self._uncast]
             self._tracker.enter_world(rotation)
@@ -81,9 +83,11 @@ class AutoFollower:
             if hop.mics != self._mics and isinstance(self._tracker, Tracker):
                 self._tracker.listen_with(self._listen_with(hop.mics))
             self._uncast.append((hop, rotation))
-            if len(self._uncast) == _HOPS_A_CAST:
+            if is_due := len(self._uncast) == _HOPS_A_CAST:
                 self._cast()
-            targets = self._targets(rotation)
+            if is_due or rotation is not self._aimed[0]:
+                self._aimed = rotation, self._targets(rotation)
+            targets = self._aimed[1]
             pieces = self._filtered(hop, targets)
         shares = self._power_shares(hop, targets, pieces)
         return [
@@ -140,17 +144,13 @@ class AutoFollower:
 
     def _targets(self, rotation: Floats) -> list[_Target]:
         tracks: Sequence[Track] = self._tracker.tracks
-        directions = [track.direction for track in tracks]
-        places = [np.append(direction @ rotation, t.nearness) for direction, t in zip(directions, tracks, strict=True)]
+        places = places_of(tracks, rotation)
+        directions = self._setting.array.fold(places[:, :3]) @ rotation.T
         if self._given is None:
-            if self._setting.array.ambiguity != "none" and tracks:
-                directions = list(self._setting.array.fold(np.array(places)[:, :3]) @ rotation.T)
             found = zip(tracks, places, directions, strict=True)
             return [_Target(t.id, t.id if t.is_present else None, place, direction, t) for t, place, direction in found]
         is_unsure = np.array([track.ambiguity == "front-back" for track in tracks], bool)
-        matches = match_given(
-            self._setting.options, np.reshape(places, (-1, 4)), self._setting.array, is_unsure
-        ).tolist()
+        matches = match_given(self._setting.options, places, self._setting.array, is_unsure).tolist()
         asked = [
             _Target(-n, n, given if k < 0 else places[k], rotation @ given[:3], None if k < 0 else tracks[k])
             for n, (given, k) in enumerate(zip(self._given, matches, strict=True), 1)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from barnowl.arrays.directions import Floats
 from barnowl.results import Ambiguity
@@ -40,6 +43,14 @@ class Track:
     def retire(self) -> None:
         """It leaves at the next step, and lingers no more."""
         self.silent_s = math.inf
+
+
+def places_of(tracks: Sequence[Track], rotation: Floats) -> Floats:
+    """(track, 4) in the array's frame, which `rotation` turns into the world's."""
+    places = np.empty((len(tracks), 4))
+    for place, track in zip(places, tracks, strict=True):
+        place[:3], place[3] = track.direction.dot(rotation), track.nearness
+    return places
 
 
 T = TypeVar("T", bound=Track)

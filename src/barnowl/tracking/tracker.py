@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
 from barnowl.kernels.bands import Prepared
+from barnowl.kernels.course import steer
+from barnowl.kernels.motion import advance, correct_surely
 from barnowl.localization.candidates import Candidate, closeness, is_explained, is_part_of, peak_width, peaks
 from barnowl.localization.echoes import without_echoes
 from barnowl.localization.evidence import ENOUGH, evidence_for
 from barnowl.localization.votes import Votes
 from barnowl.tracking.ballot import Ballot, Claims
 from barnowl.tracking.motion import Motion
-from barnowl.tracking.roster import Roster, Track
-from barnowl.tracking.steering import steer, trust_in
+from barnowl.tracking.roster import Roster, Track, places_of
 
 # Open votes pile up on the grid, and fade. A pile is examined at this height, plus a share for a busy scene.
 _TRIGGER, _TRIGGER_SHARE, _PILE_MEMORY_S, _USUAL_MEMORY_S = 0.1, 0.2, 1.5, 3.0
@@ -36,7 +37,7 @@ class MovingTrack(Track):
 
     @property
     def direction(self) -> Floats:
-        return np.asarray(self.motion.axes()[0])
+        return self.motion.direction
 
 
 class Tracker(Roster[MovingTrack]):
@@ -49,6 +50,7 @@ class Tracker(Roster[MovingTrack]):
         self.ballot, self._piles = ballot, np.zeros(len(ballot.beams.grid.spots))
         self.stft, self.top_hz = ballot.beams.stft, float(ballot.beams.frequencies_hz[-1])
         self._symmetry, self._width = ballot.beams.array.response.symmetry, peak_width(ballot.beams.grid)
+        self._to_spots = self._symmetry.spots(np.eye(3))
         self._tabled: tuple[Floats, Prepared] = np.zeros((0, 4)), None
 
     def enter_world(self, rotation: Floats) -> None:
@@ -63,7 +65,7 @@ class Tracker(Roster[MovingTrack]):
 
     def _age(self) -> None:
         for track in self.tracks:
-            track.motion.advance(self._step_s, track.silent_s)
+            advance(track.motion.values, self._step_s, track.silent_s)
         super()._age()
         self._piles *= 1 - self._step_s / _PILE_MEMORY_S
 
@@ -72,7 +74,7 @@ class Tracker(Roster[MovingTrack]):
         `may_bear`, these frames never bear a track; unless `may_search`, they do not yet."""
         votes = self.ballot.cast(spectra)
         self._age()
-        self._rotation, trust = rotation, trust_in(votes)
+        self._rotation, trust = rotation, votes.trust
         self._usual_trust += (float(trust.sum()) - self._usual_trust) * self._step_s / _USUAL_MEMORY_S
         claims = self._claims(votes, trust)
         self.ballot.file(votes, claims._replace(is_open=claims.is_open & may_bear))
@@ -80,27 +82,31 @@ class Tracker(Roster[MovingTrack]):
             return
         self._piles += np.bincount(votes.best, np.sqrt(trust) * votes.onset * claims.is_open, len(self._piles))
         grid = self.ballot.beams.grid
-        top = grid.neighbours[(self._piles[grid.neighbours].sum(1) + self._piles).argmax()]
+        around = self._piles.take(grid.neighbours) @ np.ones(grid.neighbours.shape[1])
+        top = grid.neighbours[(around + self._piles).argmax()]
         if may_search and self._piles[top].sum() > _TRIGGER + _TRIGGER_SHARE * math.sqrt(self._usual_trust):
             self._piles[top] = 0
             self._examine(grid.spots[top[0]])
 
     def _places(self, tracks: list[MovingTrack]) -> Floats:
         """(track, 4) in the array's frame."""
-        return np.array([[*(track.direction @ self._rotation), track.nearness] for track in tracks]).reshape(-1, 4)
+        return places_of(tracks, self._rotation)
 
     def _claims(self, votes: Votes, trust: Floats) -> Claims:
         if not self.tracks or not len(trust):
             return Claims(np.zeros_like(votes.onset), np.zeros(len(trust)), np.ones(len(trust), bool))
-        steered = steer([track.motion for track in self.tracks], votes, trust, self._usual_trust, self._rotation)
+        motions, is_line = np.array([track.motion.values for track in self.tracks]), self._symmetry.ambiguity == "cone"
+        to_spots = self._rotation @ self._to_spots
+        are_heard, widths_away = steer(motions, to_spots, votes.spots, trust, self._usual_trust, self._width, is_line)
+        for track, values in zip(self.tracks, motions, strict=True):
+            track.motion.values = values
         places = self._places(self.tracks)
         if places.shape != self._tabled[0].shape or np.abs(places - self._tabled[0]).max() > self._width / 2:
             self._tabled = places, self.ballot.beams.table(places)
-        coherence, widths_away = votes.coherence_in(self._tabled[1]), steered.widths_away.min(0)
-
+        coherence = votes.coherence_in(self._tabled[1])
         powers = 1 / votes.patches.units.astype(np.float64)
         taken = np.bincount(coherence.argmax(0), powers, len(self.tracks)).tolist()
-        self._credit(steered.is_heard, taken, _RECENT_S)
+        self._credit(are_heard, taken, _RECENT_S)
         best = coherence.max(0)
         return Claims(best, closeness(widths_away), ~is_explained(votes, best, widths_away))
 
@@ -138,7 +144,7 @@ class Tracker(Roster[MovingTrack]):
         if evidence >= ENOUGH and (track := self._nearest(straying, direction, _REGAIN_DEG, _REGAIN_SIGMAS)):
             if track.motion.was_fast:
                 track.motion.swerve()
-            track.motion.correct(track.motion.turn_to(direction), _REGAINED_ERROR**2, 0.0)
+            correct_surely(track.motion.values, track.motion.turn_to(direction), _REGAINED_ERROR**2)
             track.silent_s = 0.0
             return True
         known = self._nearest(self._absent, direction, _RETURN_DEG, 0.0)
