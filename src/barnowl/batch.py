@@ -30,6 +30,7 @@ from barnowl.kernels.tensors import to_host
 from barnowl.kernels.threads import thread_limit
 from barnowl.methods.choice import find
 from barnowl.methods.finding import Finding, Request, check_request, given_places
+from barnowl.methods.on_gpu import check_gpu_request, device_queue
 from barnowl.methods.path_watch import PathWatch
 from barnowl.options import MOST_SOURCES, Options, Progress
 from barnowl.results import Details, Scene, Segment, Source, TrackPoint
@@ -151,6 +152,7 @@ def analyze(
 ) -> Scene:
     """Separate into the store, or without one, locate."""
     check_request(array, options, noise)
+    check_gpu_request(array, options)
     if progress is not None and not callable(progress):
         raise InputError(f"progress is {progress!r}; expected a function of the step's name and the share done.")
     if options.details and reader.sample_count > (most := longest_uncut(array.mic_count, reader.rate)):
@@ -159,7 +161,7 @@ def analyze(
             f"{reader.rate} Hz, and the audio has {reader.sample_count / reader.rate:.4g} s. "
             "Cut out the part of interest, or leave `details` out."
         )
-    with thread_limit(options.threads):
+    with thread_limit(options.threads), device_queue(options):
         return _Analysis(reader, array, options, store, noise, playback, progress).scene()
 
 
@@ -288,9 +290,10 @@ class _Analysis:
             done = (index + share) / len(self._windows)
             self._report(step, _SURVEY_SHARE + (1 - _SURVEY_SHARE - _SPLICING_SHARE) * done)
 
-        request = Request(recording=recording, options=options, with_audio=self._store is not None, progress=report)
+        placed = recording.on_gpu() if options.gpu else recording
+        request = Request(recording=placed, options=options, with_audio=self._store is not None, progress=report)
         finding, start = find(request), self._windows[index].start
-        power = np.square(to_host(recording.signals[0, :]), dtype=np.float64) * recording.level**2
+        power = np.square(recording.signals[0, :], dtype=np.float64) * recording.level**2
         first, end = own_span(self._windows, index)
         heard.energy += float(power[first - start : end - start].sum())
         self._warnings += tuple(warning for warning in finding.warnings if warning not in self._warnings)

@@ -25,6 +25,7 @@ from barnowl.methods.admission import Admission
 from barnowl.methods.choice import follower_for
 from barnowl.methods.finding import check_request
 from barnowl.methods.following import Followed, Hop, Setting, Signals
+from barnowl.methods.on_gpu import check_gpu_request
 from barnowl.methods.rehearsal import rehearse
 from barnowl.options import Options
 from barnowl.results import Event, TrackedSource, Update
@@ -68,6 +69,7 @@ class Stream:
     ) -> None:
         self.options = Options.from_keywords(options)
         check_request(array, self.options, noise)
+        check_gpu_request(array, self.options, is_stream=True)
         if self.options.details:
             raise InputError("A stream keeps no details. Leave `details` out, or use separate on the recording.")
         if not isinstance(audio, bool | np.bool_):

@@ -13,6 +13,7 @@ from barnowl.conditioning.channels import working_mics
 from barnowl.conditioning.rotation import unrolled
 from barnowl.conditioning.samples import Reader, checked_rate, microphone_signals
 from barnowl.errors import InputError
+from barnowl.kernels.gpu import to_gpu
 from barnowl.kernels.tensors import Tensor
 
 _LOUDEST_NOISE = 30.0  # times the recording's level; a sample louder than that was made on another scale
@@ -46,6 +47,9 @@ class Recording:
     @property
     def is_usable(self) -> bool:
         return len(self.mics) >= 2
+
+    def on_gpu(self) -> Recording:
+        return replace(self, signals=to_gpu(self.signals), noise=None if self.noise is None else to_gpu(self.noise))
 
     def with_noise(self, noise: NDArray[np.float32]) -> Recording:
         """With a sample from `noise_signals`, unless that is too loud to be in it, as while the robot is off."""

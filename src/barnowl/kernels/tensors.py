@@ -27,7 +27,11 @@ def namespace(tensor: Tensor) -> Any:
 
 def to_host(tensor: Tensor) -> NDArray[Any]:
     """A NumPy array with the tensor's values, for the small decisions that are made on the CPU."""
-    return tensor if isinstance(tensor, np.ndarray) else np.from_dlpack(tensor, device="cpu")
+    if isinstance(tensor, np.ndarray):
+        return tensor
+    # CuPy's own copy is ordered after the work on the calling thread's stream, and waits for that alone.
+    values: NDArray[Any] = tensor.get() if hasattr(tensor, "get") else np.from_dlpack(tensor, device="cpu")
+    return np.asarray(values, order="C")
 
 
 def beside(values: Any, tensor: Tensor) -> Tensor:

@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats, far_places
 from barnowl.conditioning.dereverberation import dereverberated
+from barnowl.kernels.gpu import to_gpu
+from barnowl.kernels.tensors import beside, namespace, to_host
 from barnowl.methods.finding import given_places
 from barnowl.methods.following import Followed, Hop, Setting, Signals
 from barnowl.methods.music_cgmm import ITERATIONS, OVERLAP, TOP_HZ, WINDOW_S, Batch, Explanation, subspace_sizes
+from barnowl.methods.on_gpu import device_queue
 from barnowl.mixture.activity import segments_of
 from barnowl.stft import Stft
 from barnowl.tracking.association import associate
@@ -77,7 +80,8 @@ class MusicCgmmFollower:
         # A silent hop, such as one past the end, leaves a search nothing that the last one did not see.
         holds = hop.shed or (self._has_searched and not _sounding(hop.signals[hop.mics]).any())
         earlier = self._tracks
-        self._tracks = self._next_tracks(hop.mics, holds=holds, allows_births=not (hop.motors or last_hop.motors))
+        with device_queue(self._setting.options):
+            self._tracks = self._next_tracks(hop.mics, holds=holds, allows_births=not (hop.motors or last_hop.motors))
         self._has_searched = not holds
 
         followed = {track_id: track.newer for track_id, track in earlier.items()}
@@ -136,8 +140,10 @@ class MusicCgmmFollower:
         if level == 0:
             return None, 0.0
         scaled = (signals / level).astype(np.float32)
+        if self._setting.options.gpu:
+            scaled = to_gpu(scaled)
         if self._setting.options.dereverberate:
-            scaled = dereverberated(scaled, self._setting.rate) * sounding
+            scaled = dereverberated(scaled, self._setting.rate) * beside(sounding.astype(np.float32), scaled)
         spectra = self._stft.frames(scaled[:, -self._span :], np.inf if self._setting.with_audio else TOP_HZ)
         return Batch(spectra, self._stft, array), level
 
@@ -148,7 +154,7 @@ class MusicCgmmFollower:
         10 dB under the mixture for a moment keeps the track for as long as the mixture keeps the class.
         """
         ids, earlier_masks = list(self._tracks), np.array([track.masks for track in self._tracks.values()])
-        later_masks = found.masks[:, :SHIFT_FRAMES, : self._stft.bins_up_to(TOP_HZ)]
+        later_masks = to_host(found.masks[:, :SHIFT_FRAMES, : self._stft.bins_up_to(TOP_HZ)])
         pairs = associate(earlier_masks, later_masks, self._directions(), self._in_world(found.places), TOLERANCE_DEG)
         born = [k for k in range(found.loud_count) if allows_births and k not in pairs]
         return {k: ids[earlier] for k, earlier in pairs.items()} | {k: next(self._new_ids) for k in born}
@@ -158,8 +164,9 @@ class MusicCgmmFollower:
         options = self._setting.options
         if not self._setting.with_audio or not len(found.places):
             return None
-        outputs = np.pad(batch.extract(found.masks, options), [(0, 0), (0, 0), (OVERLAP - 1, 0), (0, 0)])
-        audio: Signals = self._stft.synthesize(outputs, 2 * self.hop) * np.float32(level)
+        xp, outputs = namespace(found.masks), batch.extract(found.masks, options)
+        outputs = xp.concat([xp.zeros_like(outputs[:, :, : OVERLAP - 1, :]), outputs], axis=2)
+        audio: Signals = to_host(self._stft.synthesize(outputs, 2 * self.hop)) * np.float32(level)
         if not options.all_channels:
             return audio
         everywhere = np.zeros((len(audio), self._setting.array.mic_count, audio.shape[2]), np.float32)
@@ -171,6 +178,7 @@ class MusicCgmmFollower:
     ) -> dict[int, _Track]:
         tracks, hop_s = {}, self.hop / self._setting.rate
         times_s = self._stft.times_s(2 * SHIFT_FRAMES) + self._lead / self._setting.rate
+        newer_masks = to_host(found.masks[:, SHIFT_FRAMES:, : self._stft.bins_up_to(TOP_HZ)])
         for k, (track_id, direction) in enumerate(zip(ids, directions, strict=True)):
             segments = segments_of(found.frame_power[k], times_s, 2 * hop_s)
             older, newer = (
@@ -184,7 +192,7 @@ class MusicCgmmFollower:
                 )
                 for half in (0, 1)
             )
-            tracks[track_id] = _Track(older, newer, found.masks[k, SHIFT_FRAMES:, : self._stft.bins_up_to(TOP_HZ)])
+            tracks[track_id] = _Track(older, newer, newer_masks[k])
         return tracks
 
     def _joined(self, earlier: Followed | None, later: Followed, *, holds: bool) -> Followed:
