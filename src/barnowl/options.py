@@ -26,7 +26,7 @@ class Options:
     Attributes:
         method: "auto", the best for the array; "music-cgmm", Bando et al. (2021) as published; or for a head and a
             known count "sscl", Keyrouz et al. (2007) with two repairs against noise, and "sscl-literal", without; or
-            the classical localizers "srp-phat" and "music".
+            for a known count, the classical localizers "srp-phat" and "music".
         count: The number of sources, if it is known.
         toward_deg: Directions to listen in, in place of a search: azimuths, or (azimuth, elevation) pairs.
         filter: How audio is extracted. "best" is the method's own choice; "mvdr" is linear and distortionless;
@@ -54,6 +54,15 @@ class Options:
     @property
     def is_sscl(self) -> bool:
         return self.method in ("sscl", "sscl-literal")
+
+    @property
+    def is_classical(self) -> bool:
+        return self.method in ("srp-phat", "music")
+
+    @property
+    def needs_count(self) -> bool:
+        """Whether the method cannot count the sources itself. Those that cannot do not stream either."""
+        return self.is_sscl or self.is_classical
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Options:

@@ -25,20 +25,40 @@ def check_request(array: Array, options: Options, noise: object) -> None:
     check_array(array)
     if noise is not None and options.method != "auto":
         raise InputError(f'The method "{options.method}" has no use for a noise sample. Leave it out, or use "auto".')
-    if not options.is_sscl:
-        return
+    if options.is_sscl:
+        _check_sscl(array, options)
+    if options.is_classical:
+        _check_classical(array, options)
+    if options.needs_count and options.count is None and options.toward_deg is None:
+        raise InputError(
+            f'The method "{options.method}" needs the number of sources, and a whole recording. Give count, or use '
+            '"auto", which finds it and also streams.'
+        )
+
+
+def _check_sscl(array: Array, options: Options) -> None:
     if not isinstance(array.response, Head):
         raise InputError(
             f'The method "{options.method}" needs a head with two ears, and {array.name!r} is none. Load a SOFA file, '
             'or use "auto".'
         )
-    if options.count is None and options.toward_deg is None:
-        raise InputError(
-            f'The method "{options.method}" needs the number of sources. Give count, or use "auto", which finds it.'
-        )
     for name in ("filter", "dereverberate", "details"):
         if getattr(options, name) != getattr(Options(), name):
             raise InputError(f'The method "{options.method}" has no option {name}. Leave it out, or use "auto".')
+
+
+def _check_classical(array: Array, options: Options) -> None:
+    if options.toward_deg is not None:
+        raise InputError(
+            f'The method "{options.method}" only finds directions, and they are given. Leave them out, or use "auto".'
+        )
+    if options.method == "music" and (options.count or 0) >= array.mic_count:
+        raise InputError(
+            f'The method "music" needs more microphones than sources: count is {options.count}, and {array.name!r} '
+            f'has {array.mic_count}. Use "srp-phat" or "auto".'
+        )
+    if options.gpu and isinstance(array.response, Head):
+        raise InputError(f"The filters for a head such as {array.name!r} run on the CPU only. Leave `gpu` out.")
 
 
 def given_places(options: Options, array: Array) -> Floats | None:
