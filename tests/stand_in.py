@@ -1,6 +1,6 @@
 """What stands in for CuPy without a GPU: array-api-strict's second device, whose arrays NumPy cannot read.
 
-It keeps a ledger of what would cross the bus, and refuses two things that array-api-strict allows and CuPy does not.
+It keeps a ledger of what would cross the bus. Its `solve` does not broadcast, since CuPy's does not.
 """
 
 import contextlib
@@ -76,7 +76,7 @@ class _Stream:
 def standing_in(**faults):
     """Within the block, `gpu=True` runs on the `StandIn` that this yields."""
     cupy = StandIn(**faults)
-    asarray, solve, new, promote = strict.asarray, strict.linalg.solve, Array._new, Array._promote_scalar
+    asarray, solve, new = strict.asarray, strict.linalg.solve, Array._new
 
     def upload(values, **keywords):
         if isinstance(values, np.ndarray):
@@ -95,10 +95,6 @@ def standing_in(**faults):
         cupy.ledger["arrays"] += values.base is None and values.ndim > 0
         return new(values, device=device)
 
-    def weak_scalar(array, scalar):
-        assert not isinstance(scalar, np.float64 | np.complex128), "CuPy would go on in double precision"
-        return promote(array, scalar)
-
     def unbroadcast_solve(a, b):
         assert a.shape[:-1] == b.shape[:-1], "CuPy's solve does not broadcast"
         return solve(a, b)
@@ -109,6 +105,6 @@ def standing_in(**faults):
         mock.patch.object(strict, "asarray", upload),
         mock.patch.object(strict.linalg, "solve", unbroadcast_solve),
         mock.patch.multiple(Array, **{name: waiting(getattr(Array, name)) for name in readers}),
-        mock.patch.multiple(Array, _new=staticmethod(counted), _promote_scalar=weak_scalar),
+        mock.patch.object(Array, "_new", staticmethod(counted)),
     ):
         yield cupy

@@ -98,7 +98,7 @@ def test_em_step_agrees_with_its_twin(mics, classes, frames, bins, with_noise_ro
     spectra = random_points(np.random.default_rng(0), frames, mics, bins)
     found, expected = em_steps(spectra, classes, with_noise_roots=with_noise_roots, keep_masks=keep_masks)
     assert_steps_agree(found, expected)
-    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-5 * spectra.size)
+    assert float(found.log_evidence) == pytest.approx(float(expected.log_evidence), abs=1e-5 * spectra.size)
     if keep_masks:
         assert_agree(found.masks, expected.masks)
     else:
@@ -118,7 +118,7 @@ def test_em_step_learns_nothing_from_silence():
     prior_scale = random_covariances(np.random.default_rng(1), 3, 4, LANES + 3)
     for step in em_steps(np.zeros((TILE + 1, 4, LANES + 3), np.complex64), 3):
         np.testing.assert_array_equal(plain(step.scale), prior_scale)
-        assert step.log_evidence == 0
+        assert float(step.log_evidence) == 0
         assert not plain(step.masks).any()
 
 
@@ -128,7 +128,7 @@ def test_em_step_ignores_the_level_of_each_point():
     rescaled = spectra * 10 ** uniform(rng, -8, 5, len(spectra), 1, LANES + 3)
     for found, expected in zip(em_steps(rescaled, 3), em_steps(spectra, 3), strict=True):
         assert_steps_agree(found, expected)
-        assert found.log_evidence == pytest.approx(expected.log_evidence, rel=1e-5)
+        assert float(found.log_evidence) == pytest.approx(float(expected.log_evidence), rel=1e-5)
 
 
 @over_shapes

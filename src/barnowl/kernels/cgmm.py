@@ -20,17 +20,16 @@ from barnowl.kernels.hermitian import invert_into, invert_twin
 from barnowl.kernels.lanes import LANES, abs2, exp, if_above, lane_numbers, lane_sum, log, maximum, splat
 from barnowl.kernels.scatter import (
     TILE,
+    OuterProducts,
     accumulate,
     clear,
     evaluate_forms,
     inner,
     pack_form,
     pack_outer_products,
-    quadratic_forms_twin,
     unpack,
-    weighted_scatter_twin,
 )
-from barnowl.kernels.tensors import TINY, Tensor, at_least, namespace, squared_magnitude
+from barnowl.kernels.tensors import TINY, Tensor, at_least, bins_last, by_bin, namespace, squared_magnitude
 
 # No posterior falls below this share of the largest, which keeps denormal numbers, and their cost, out.
 _LEAST_POSTERIOR = 1e-12
@@ -44,7 +43,7 @@ class Step(NamedTuple):
     scale: Prepared  # (class, mic, mic, freq): Ψ = Ψ₀ + Σₜ (z/λ)·xxᴴ
     bin_counts: Tensor  # (class, freq): Σₜ z
     frame_counts: Tensor  # (class, frame): Σ_f z
-    log_evidence: float  # Σ ln Σₖ (a·c/λ)ᴹ, for points scaled to unit norm
+    log_evidence: Tensor  # Σ ln Σₖ (a·c/λ)ᴹ, for points scaled to unit norm; a scalar that stays on its device
     masks: Prepared | None  # (class, frame, freq): z
 
 
@@ -104,8 +103,8 @@ def _em_step_twin(
     xp, mics = namespace(spectra), spectra.shape[1]
     power = xp.sum(squared_magnitude(spectra), axis=1)
     present, power = xp.astype(power > TINY, xp.float32), at_least(power, TINY)
-    inverse, log_det = invert_twin(scale)
-    variance = at_least(degrees[:, None, :] / mics * quadratic_forms_twin(spectra, inverse) / power, _LEAST_VARIANCE)
+    (inverse, log_det), products = invert_twin(scale), OuterProducts(spectra)
+    variance = at_least(degrees[:, None, :] / mics * products.forms(inverse) / power, _LEAST_VARIANCE)
     roots = frame_roots[:, :, None] * xp.exp(mean_digamma - log_det / mics)[:, None, :] / variance
     if noise_roots is not None:
         roots = xp.concat([roots[:1, ...] * noise_roots, roots[1:, ...]])
@@ -113,8 +112,8 @@ def _em_step_twin(
     odds = at_least((roots / largest) ** mics, _LEAST_POSTERIOR)
     total = xp.sum(odds, axis=0)
     masks = present * odds / total
-    log_evidence = float(xp.sum(present * (mics * xp.log(largest) + xp.log(total)), dtype=xp.float64))
-    new_scale = prior_scale + weighted_scatter_twin(spectra, masks / (variance * power))
+    log_evidence = xp.sum(present * (mics * xp.log(largest) + xp.log(total)), dtype=xp.float64)
+    new_scale = prior_scale + products.scatter(masks / (variance * power))
     return Step(new_scale, xp.sum(masks, axis=1), xp.sum(masks, axis=2), log_evidence, masks if keep_masks else None)
 
 
@@ -235,10 +234,10 @@ def _seed_step_twin(spectra: Tensor, steering: Tensor, sharpness: float, noise_p
     power = xp.sum(squared_magnitude(spectra), axis=1)
     present, loud = xp.astype(power > TINY, xp.float32), xp.astype(power >= noise_power, xp.float32)
     power = at_least(power, TINY)
-    match = squared_magnitude(xp.sum(xp.conj(steering)[:, None, ...] * spectra, axis=2)) / power
+    match = squared_magnitude(bins_last(xp.conj(by_bin(steering)) @ xp.matrix_transpose(by_bin(spectra)))) / power
     odds = at_least(xp.exp(sharpness * (match - xp.max(match, axis=0))), _LEAST_POSTERIOR)
     masks = present * xp.concat([(1 - loud)[None, ...], loud * odds / xp.sum(odds, axis=0)])
-    scale = weighted_scatter_twin(spectra, masks / power)
+    scale = OuterProducts(spectra).scatter(masks / power)
     return Step(scale, xp.sum(masks, axis=1), xp.sum(masks, axis=2), -np.inf, None)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from barnowl.kernels.bands import COMPLEX, REAL, Bands, Lanes, Prepared, launch
 from barnowl.kernels.compiler import helper, kernel
-from barnowl.kernels.hermitian import LOADING, cholesky, loaded, solve_in_place
+from barnowl.kernels.hermitian import LOADING, cholesky, inverse_factor_twin, solve_in_place
 from barnowl.kernels.lanes import abs2, conj, join, maximum, splat, sqrt
 from barnowl.kernels.linear import dot, transform
 from barnowl.kernels.scatter import TILE, accumulate, clear, inner, pack_outer_products, unpack, weighted_scatter_twin
@@ -89,23 +89,26 @@ def _diagonal_filter_twin(
     def variances() -> Tensor:
         return xp.sum(powers * gains, axis=0)
 
-    scatters = by_bin(loaded(weighted_scatter_twin(spectra, xp.moveaxis(1 / (frames * variances()), 1, 0))))
+    scatters = weighted_scatter_twin(spectra, xp.moveaxis(1 / (frames * variances()), 1, 0))
+    factors = by_bin(inverse_factor_twin(scatters))
     demixing = xp.asarray(xp.broadcast_to(by_bin(identity(slots, spectra)), (bins, slots, slots)), copy=True)
     for m in list(range(slots)) * sweeps:
-        column = xp.linalg.inv(demixing)[..., m : m + 1]
-        row = xp.conj(xp.linalg.solve(scatters[m, ...], column))
-        demixing[:, m, :] = (row / xp.sqrt(xp.real(xp.sum(row * column, axis=1, keepdims=True))))[..., 0]
+        white = factors[m, ...] @ xp.linalg.inv(demixing)[..., m : m + 1]
+        white = white / xp.sqrt(xp.sum(xp.abs(white) ** 2, axis=1, keepdims=True))
+        demixing[:, m, :] = xp.sum(xp.conj(white) * factors[m, ...], axis=1)
     heard = transform(bins_last(demixing), spectra)[0]
+    heard_power = squared_magnitude(heard)
 
     def ratio(weights: Tensor, axis: int) -> Tensor:
-        above, below = squared_magnitude(heard) / variances() ** 2, 1 / variances()
+        below = 1 / variances()
+        above = heard_power * below * below
         return xp.sum(weights * above, axis=axis, keepdims=True) / xp.sum(weights * below, axis=axis, keepdims=True)
 
     for _ in range(rounds):
         gains = at_least(gains * ratio(powers, 1), _LEAST_POWER)
         powers = xp.concat([at_least(powers * xp.sqrt(ratio(gains, 2)), _LEAST_POWER)[:-1, ...], powers[-1:, ...]])
-    shares = (powers * gains * heard / variances())[:-1, None, ...]
-    return xp.sum(shares * bins_last(by_bin(back) @ xp.linalg.inv(demixing))[:, None, ...], axis=3)
+    shares = (powers * gains)[:-1, ...] * (heard / variances())
+    return bins_last(by_bin(back) @ xp.linalg.inv(demixing) @ xp.matrix_transpose(by_bin(shares)))
 
 
 @helper

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import scipy.fft
 
@@ -34,7 +36,8 @@ def frame_spectra_twin(signals: Tensor, window: Tensor, hop: int, bin_count: int
     xp, overlap = namespace(signals), window.shape[0] // hop
     hops = xp.moveaxis(xp.reshape(signals, (signals.shape[0], -1, hop)), 1, 0)
     frames = xp.concat([hops[i : hops.shape[0] - overlap + 1 + i, ...] for i in range(overlap)], axis=-1)
-    return xp.fft.rfft(frames * window)[..., :bin_count]
+    frames *= window
+    return xp.fft.rfft(frames)[..., :bin_count]
 
 
 def overlap_add(spectra: Tensor, window: Tensor, hop: int) -> Tensor:
@@ -58,7 +61,11 @@ def overlap_add(spectra: Tensor, window: Tensor, hop: int) -> Tensor:
 
 def overlap_add_twin(spectra: Tensor, window: Tensor, hop: int) -> Tensor:
     xp, (channels, frames, _), overlap = namespace(spectra), spectra.shape, window.shape[0] // hop
-    pieces = xp.fft.irfft(spectra, n=window.shape[0]) * window
+    spectra = xp.asarray(spectra, copy=True)
+    for k in range(0, spectra.shape[2], window.shape[0] // math.gcd(window.shape[0], 2)):
+        spectra[..., k] = xp.astype(xp.real(spectra[..., k]), spectra.dtype)  # cuFFT expects the end bins to be real
+    pieces = xp.fft.irfft(spectra, n=window.shape[0])
+    pieces *= window
     hops = xp.zeros((channels, frames + overlap - 1, hop), dtype=xp.float32, device=spectra.device)
     for i in range(overlap):
         hops[:, i : i + frames, :] += pieces[..., i * hop : (i + 1) * hop]

@@ -36,6 +36,23 @@ def whitener(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return bins_last(xp.linalg.inv(factor)), bins_last(factor)
 
 
+def inverse_factor_twin(matrices: Tensor) -> Tensor:
+    """L⁻¹, with LLᴴ = the loaded A (n, row, column, freq), by elimination.
+
+    As in `cholesky`, no pivot falls below the load. A library's factor is not a number where rounding has left A
+    indefinite, and on a GPU nothing says so.
+    """
+    xp, size, load = namespace(matrices), matrices.shape[1], LOADING * mean_diagonal(matrices) + TINY
+    rest = xp.concat([loaded(matrices), xp.broadcast_to(identity(size, matrices), matrices.shape)], axis=2)
+    rows = []
+    for i in range(size):
+        row = rest[:, 0, ...] / xp.sqrt(xp.maximum(xp.real(rest[:, 0, i, :]), load))[:, None, :]
+        rows.append(row[:, size:, :])
+        if i + 1 < size:
+            rest = rest[:, 1:, ...] - xp.conj(row[:, i + 1 : size, None, :]) * row[:, None, ...]
+    return xp.stack(rows, axis=1)
+
+
 def invert_twin(matrices: Tensor) -> tuple[Tensor, Tensor]:
     xp, stacked = namespace(matrices), by_bin(loaded(matrices))
     return bins_last(xp.linalg.inv(stacked)), xp.linalg.slogdet(stacked).logabsdet

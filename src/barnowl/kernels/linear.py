@@ -9,7 +9,7 @@ from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.hermitian import LOADING, loaded
 from barnowl.kernels.lanes import abs2, join, multiply_add, splat, sqrt
 from barnowl.kernels.scatter import inner
-from barnowl.kernels.tensors import TINY, beside, bins_last, by_bin, namespace, squared_magnitude
+from barnowl.kernels.tensors import TINY, Tensor, beside, bins_last, by_bin, mean_diagonal, namespace, squared_magnitude
 
 # Each round shrinks a dimension that is left out by its share of a kept one's power. Dimensions that four rounds
 # do not tell apart are equally worth keeping.
@@ -37,13 +37,25 @@ def principal_subspace(covariances: Prepared, size: int) -> Prepared:
     mics, bins = covariances.shape[-2:]
     start = np.exp(2j * np.pi * np.random.default_rng(0).random((size, mics, 1))) * np.ones(bins, np.complex64)
     if not isinstance(covariances, Bands):
-        xp, columns = namespace(covariances), by_bin(beside(start.swapaxes(0, 1), covariances))
-        for _ in range(_SUBSPACE_ROUNDS):
-            columns = xp.linalg.qr(by_bin(loaded(covariances)) @ columns).Q
-        return bins_last(xp.matrix_transpose(columns))
+        return _principal_subspace_twin(covariances, beside(start, covariances))
     rows = prepare(start[None])
     launch(_principal_subspace, covariances.band_count, covariances, rows, scratch=((COMPLEX, mics),))
     return rows
+
+
+def _principal_subspace_twin(covariances: Tensor, start: Tensor) -> Tensor:
+    """By Gram-Schmidt, twice over, in all bins at once: CuPy's QR goes through them one by one."""
+    xp, rows = namespace(covariances), by_bin(start)
+    scaled = xp.matrix_transpose(by_bin(loaded(covariances) / (mean_diagonal(covariances) + TINY)))[0, ...]
+    for _ in range(_SUBSPACE_ROUNDS):
+        rows = rows @ scaled
+        for n in range(rows.shape[1]):
+            row, earlier = rows[:, n : n + 1, :], rows[:, :n, :]
+            conjugates = xp.conj(xp.matrix_transpose(earlier))
+            for _ in range(2 if n else 0):
+                row = row - (row @ conjugates) @ earlier
+            rows[:, n : n + 1, :] = row / xp.sqrt(xp.sum(squared_magnitude(row), axis=2, keepdims=True) + TINY)
+    return bins_last(rows)[None, ...]
 
 
 @helper

@@ -8,7 +8,7 @@ from barnowl.kernels.bands import COMPLEX, Bands, Lanes, Prepared, launch
 from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.hermitian import cholesky, loaded, solve_in_place
 from barnowl.kernels.lanes import conj, join, multiply_add
-from barnowl.kernels.tensors import Tensor, bins_last, by_bin, namespace
+from barnowl.kernels.tensors import Tensor, bin_groups, bins_last, by_bin, namespace
 
 _LOADING = 1e-5  # overlapping frames are nearly dependent, so their normal equations need more than the usual
 _BLOCK = 48  # frames whose products are summed together; they stay in the first-level cache
@@ -24,7 +24,13 @@ def predict(
     regressors: x, (frame, regressor, freq). targets: y, (frame, target, freq). weights: w, (frame, freq).
     """
     if not isinstance(regressors, Bands):
-        return _predict_twin(regressors, targets, weights, delay, taps, by_regressor)
+        frames, count, bins = regressors.shape
+        groups = bin_groups(bins, frames * count * max(taps, targets.shape[1]))
+        fits = [
+            _predict_twin(regressors[..., g], targets[..., g], weights[..., g], delay, taps, by_regressor)
+            for g in groups
+        ]
+        return namespace(regressors).concat(fits, axis=-1)
     (frames, count, _), target_count = regressors.shape, targets.shape[1]
     parts = regressors.like(COMPLEX, count if by_regressor else 1, frames, target_count)
     size = count * taps

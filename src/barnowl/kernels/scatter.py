@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from barnowl.kernels.bands import COMPLEX, REAL, Bands, Lanes, Prepared, launch, prepare
 from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.lanes import abs2, conj, join, multiply_add, splat
-from barnowl.kernels.tensors import Tensor, beside, bins_last, by_bin, namespace
+from barnowl.kernels.tensors import Tensor, adjoint, bin_groups, bins_last, by_bin, namespace
 
 TILE = 4
 """Frames handled together. Their packed outer products stay in the first-level cache, and the loops below are
@@ -36,20 +36,49 @@ def weighted_scatter(spectra: Prepared, weights: Prepared) -> Prepared:
 def covariance(spectra: Prepared) -> Prepared:
     """The mean of xxᴴ over the frames, (1, mic, mic, freq)."""
     frames, _, bins = spectra.shape
-    weights = np.full((1, frames, bins), 1 / frames, np.float32)
-    return weighted_scatter(spectra, prepare(weights) if isinstance(spectra, Bands) else beside(weights, spectra))
+    if isinstance(spectra, Bands):
+        return weighted_scatter(spectra, prepare(np.full((1, frames, bins), 1 / frames, np.float32)))
+    xp = namespace(spectra)
+    return weighted_scatter(spectra, xp.full((1, 1, bins), 1 / frames, dtype=xp.float32, device=spectra.device))
 
 
 def weighted_scatter_twin(spectra: Tensor, weights: Tensor) -> Tensor:
-    xp = namespace(spectra)
-    weighted = by_bin(weights[:, :, None, :] * spectra)
-    return bins_last(xp.matrix_transpose(weighted) @ xp.conj(by_bin(spectra)))
+    xp, (frames, mics, bins) = namespace(spectra), spectra.shape
+    sums = []
+    for group in bin_groups(bins, weights.shape[0] * frames * mics):
+        weighted = by_bin(weights[:, :, None, group] * spectra[..., group])
+        sums.append(bins_last(xp.matrix_transpose(weighted) @ xp.conj(by_bin(spectra[..., group]))))
+    return xp.concat(sums, axis=-1)
 
 
-def quadratic_forms_twin(spectra: Tensor, matrices: Tensor) -> Tensor:
-    """xᴴAx (class, frame, freq) for x (frame, mic, freq) and A (class, mic, mic, freq)."""
-    xp = namespace(spectra)
-    return xp.sum(xp.real(bins_last(xp.conj(by_bin(spectra)) @ by_bin(matrices)) * spectra), axis=2)
+class OuterProducts:
+    """Every point's xxᴴ, for the twins that weigh it by many classes: each use is then one real matrix product.
+
+    A Hermitian matrix is held as the sum of its real part, which is symmetric, and its imaginary part, which is
+    antisymmetric. In a dot product of two such sums the mixed terms cancel.
+    """
+
+    def __init__(self, spectra: Tensor) -> None:
+        """spectra: x, (frame, mic, freq)."""
+        xp, (frames, self._mics, bins) = namespace(spectra), spectra.shape
+        real, imag = xp.real(by_bin(spectra)), xp.imag(by_bin(spectra))
+        packed = (real + imag)[..., None] * real[..., None, :]
+        packed += (imag - real)[..., None] * imag[..., None, :]
+        self._packed = xp.reshape(packed, (bins, frames, self._mics**2))
+
+    def forms(self, matrices: Tensor) -> Tensor:
+        """xᴴAx (class, frame, freq), for A (class, mic, mic, freq) that is Hermitian up to rounding."""
+        xp, (classes, _, _, bins) = namespace(matrices), matrices.shape
+        matrices = (matrices + adjoint(matrices)) * 0.5  # or an inverse's errors would not cancel
+        packed = xp.reshape(xp.real(matrices) + xp.imag(matrices), (classes, self._mics**2, bins))
+        return xp.permute_dims(self._packed @ xp.permute_dims(packed, (2, 1, 0)), (2, 1, 0))
+
+    def scatter(self, weights: Tensor) -> Tensor:
+        """As `weighted_scatter`."""
+        xp, (classes, _, bins) = namespace(weights), weights.shape
+        packed = xp.reshape(bins_last(by_bin(weights) @ self._packed), (classes, self._mics, self._mics, bins))
+        sums = xp.astype(packed, xp.complex64) * (0.5 + 0.5j)
+        return sums + adjoint(sums)
 
 
 @helper

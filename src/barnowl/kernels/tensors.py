@@ -5,6 +5,7 @@ Axes are ordered (class or source, frame, mic, freq): frequency is always last.
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -15,6 +16,9 @@ Tensor: TypeAlias = Any
 
 TINY = 1e-20
 """Stands in for zero under a division. Recordings are scaled to unit power first, so it is far below any signal."""
+
+MOST_ENTRIES = 1 << 25
+"""Of one temporary in a twin: 270 MB if complex. A step over this many keeps any GPU busy for longer than its launch."""
 
 _QUANTILE_FRAMES = 150  # at least; a tenth percentile of these is steady within a decibel
 _SILENT_SHARE = 1e-9  # of the mean power: below any microphone's own noise
@@ -34,6 +38,15 @@ def to_host(tensor: Tensor) -> NDArray[Any]:
     return np.asarray(values, order="C")
 
 
+def all_to_host(*tensors: Tensor) -> list[NDArray[Any]]:
+    """`to_host` for small tensors of one type, in one copy, since each copy waits for the device to fall idle."""
+    if isinstance(tensors[0], np.ndarray):
+        return list(tensors)
+    xp, ends = namespace(tensors[0]), np.cumsum([math.prod(tensor.shape) for tensor in tensors])
+    parts = np.split(to_host(xp.concat([xp.reshape(tensor, (-1,)) for tensor in tensors])), ends[:-1])
+    return [part.reshape(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
+
 def beside(values: Any, tensor: Tensor) -> Tensor:
     """NumPy values in the library and on the device of `tensor`; floating-point ones in single precision."""
     values = np.asarray(values)
@@ -47,7 +60,7 @@ def squared_magnitude(tensor: Tensor) -> Tensor:
 
 
 def at_least(tensor: Tensor, floor: float) -> Tensor:
-    return namespace(tensor).maximum(tensor, beside(floor, tensor))
+    return namespace(tensor).maximum(tensor, float(np.float32(floor)))
 
 
 def blurred(tensor: Tensor, axis: int, side_weight: float) -> Tensor:
@@ -92,10 +105,19 @@ def adjoint(a: Tensor) -> Tensor:
 
 def mean_diagonal(matrices: Tensor) -> Tensor:
     """The real (..., freq) of Hermitian (..., row, column, freq)."""
-    size = matrices.shape[-2]
-    return sum(namespace(matrices).real(matrices[..., i, i, :]) for i in range(size)) / size
+    xp, size = namespace(matrices), matrices.shape[-2]
+    if xp is not np:  # on a device, what costs is the number of steps
+        return xp.mean(xp.real(xp.linalg.diagonal(by_bin(matrices))), axis=-1)
+    return sum(xp.real(matrices[..., i, i, :]) for i in range(size)) / size
+
+
+def bin_groups(bins: int, entries_a_bin: int) -> list[slice]:
+    """The bins in runs, for a twin whose temporaries would otherwise outgrow a small GPU."""
+    step = max(MOST_ENTRIES // max(entries_a_bin, 1), 1)
+    return [slice(first, min(first + step, bins)) for first in range(0, bins, step)]
 
 
 def identity(size: int, tensor: Tensor) -> Tensor:
     """The complex (size, size, 1) identity, beside `tensor`."""
-    return beside(np.eye(size, dtype=np.complex64)[:, :, None], tensor)
+    xp = namespace(tensor)
+    return xp.eye(size, dtype=xp.complex64, device=array_api_compat.device(tensor))[:, :, None]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats, angle_between_deg, angles_deg, far_places, unit_vectors
 from barnowl.kernels.bands import Prepared, prepare
+from barnowl.kernels.gpu import kept
 from barnowl.kernels.tensors import TINY, Tensor, beside, namespace, quantile_over_frames, squared_magnitude, to_host
 from barnowl.localization.beams import Beams
 from barnowl.localization.candidates import tally
@@ -73,7 +74,8 @@ class Located:
 def find_places(request: Request) -> Located:
     recording, count = request.recording, request.options.count
     mics = recording.array.spread_mics(MOST_VOTING_MICS)
-    beams = Beams.of(recording.array, mics, recording.rate, recording.signals)
+    array, rate, signals = recording.array, recording.rate, recording.signals
+    beams = kept((Beams, array, rate), signals, lambda: Beams.of(array, mics, rate, signals))
 
     def analyze(signals: Tensor) -> Tensor:
         return beams.stft.analyze(of_mics(signals, mics), beams.frequencies_hz[-1])
@@ -123,9 +125,8 @@ def of_mics(signals: Tensor, mics: list[int]) -> Tensor:
 
 def _as_loud_as_now(noise: Tensor, spectra: Tensor) -> Tensor:
     """The spectra (frame, mic, freq) of a noise sample, raised to the level of the noise in the recording's."""
-    now, then = (
-        quantile_over_frames(to_host(squared_magnitude(points)).mean(1), _QUIET_QUANTILE) for points in (spectra, noise)
-    )
+    powers = (namespace(points).mean(squared_magnitude(points), axis=1) for points in (spectra, noise))
+    now, then = (to_host(quantile_over_frames(power, _QUIET_QUANTILE)) for power in powers)
     growth = np.quantile(now / (then.astype(np.float64) + TINY), _BINS_QUANTILE)
     return noise * float(np.sqrt(np.clip(growth, 1, _MOST_NOISE_GROWTH)))
 

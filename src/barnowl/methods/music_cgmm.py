@@ -17,6 +17,7 @@ from barnowl.arrays.directions import Floats, angles_deg
 from barnowl.conditioning.dereverberation import dereverberated
 from barnowl.filters.from_masks import apply_masks
 from barnowl.kernels.bands import Prepared, prepare, restore
+from barnowl.kernels.gpu import kept
 from barnowl.kernels.scatter import covariance
 from barnowl.kernels.tensors import TINY, Tensor, beside, identity, namespace, squared_magnitude, to_host
 from barnowl.localization.music import music_spectra
@@ -153,7 +154,12 @@ class Batch:
         """The spectra (L, direction) for L = 1 ... M − 1."""
         band = slice(int(np.searchsorted(self._frequencies_hz, MUSIC_LOWEST_HZ)), self._bins)
         points = self._points if self._heard is self._spectra else prepare(self._spectra[..., : self._bins])
-        steering = beside(self._array.response.steering(self.grid.places, self._frequencies_hz[band]), self._power)
+        frequencies_hz = self._frequencies_hz[band]
+        steering = kept(
+            (Batch, self._array, frequencies_hz.tobytes()),
+            self._power,
+            lambda: beside(self._array.response.steering(self.grid.places, frequencies_hz), self._power),
+        )
         return to_host(music_spectra(restore(covariance(points))[0, ..., band], steering)).astype(np.float64)
 
     def search(self, sizes: range, count: int | None, progress: Progress | None = None) -> Explanation:

@@ -18,14 +18,14 @@ def check_gpu_request(array: Array, options: Options, *, is_stream: bool = False
     method = f'The method "{options.method}"'
     if options.is_sscl:
         raise InputError(f"{method} learns point by point, which only the CPU can do. Leave `gpu` out.")
-    if is_stream and options.method != "music-cgmm":
+    if is_stream and options.method == "auto":
         raise InputError(
             f"{method} streams on the CPU only: each of its hops is too little work for a GPU. "
             'Leave `gpu` out, or use "music-cgmm".'
         )
-    if options.method == "auto" and isinstance(array.response, Head):
+    if options.method != "music-cgmm" and isinstance(array.response, Head):
         raise InputError(
-            f"{method} runs on the CPU only for a head such as {array.name!r}: its model of two ears has no form for "
+            f"{method} runs on the CPU only for a head such as {array.name!r}: the model of two ears has no form for "
             "a GPU. Leave `gpu` out."
         )
     check_gpu()

@@ -17,7 +17,7 @@ from scipy.special import digamma, gammaln
 from barnowl.kernels.bands import Prepared, add, prepare, restore, take
 from barnowl.kernels.cgmm import Step, em_step, seed_step
 from barnowl.kernels.hermitian import invert
-from barnowl.kernels.tensors import Tensor, beside, namespace, to_host
+from barnowl.kernels.tensors import Tensor, all_to_host, beside, namespace, to_host
 
 Counts = NDArray[np.float64]
 
@@ -92,7 +92,7 @@ class Cgmm:
 
     def elbo(self) -> float:
         """Equation (13) with z and λ at their optimum, up to a constant that depends only on the points."""
-        return self._step().log_evidence - self._weights_divergence() - self._covariance_divergence()
+        return float(self._step().log_evidence) - self._weights_divergence() - self._covariance_divergence()
 
     @property
     def _degrees(self) -> Counts:
@@ -109,7 +109,7 @@ class Cgmm:
         )
 
     def _after(self, step: Step) -> Cgmm:
-        bin_counts, frame_counts = (to_host(c).astype(np.float64) for c in (step.bin_counts, step.frame_counts))
+        bin_counts, frame_counts = (c.astype(np.float64) for c in all_to_host(step.bin_counts, step.frame_counts))
         return replace(self, scale=step.scale, bin_counts=bin_counts, frame_counts=frame_counts)
 
     def _with_rows(self, rows: NDArray[np.intp]) -> Cgmm:
