@@ -76,6 +76,7 @@ def test_every_option_reaches_the_scene():
         "all_channels": True,
         "details": True,
         "prune_subspaces": True,
+        "gpu": False,
         "threads": 1,
     }
     barnowl("separate quiet.wav --array array.toml -o out --method music-cgmm", status=2)
@@ -101,7 +102,7 @@ def test_one_bad_input_does_not_lose_the_others():
     shutil.copy("quiet.wav", "tue/quiet.wav")
     result = barnowl("separate quiet.wav bad.wav tue/quiet.wav --array array.toml -o out", status=2)
     assert "1 of 3 inputs failed: bad.wav" in result.stderr
-    assert sorted(len(list(folder.glob("scene.json"))) for folder in Path("out").iterdir()) == [1, 1]
+    assert sorted(len(list(folder.glob("scene.json"))) for folder in Path("out").glob("*/")) == [1, 1]
 
 
 @pytest.mark.parametrize(

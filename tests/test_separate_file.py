@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +7,6 @@ import soundfile
 import barnowl
 from barnowl import InputError, separate_file
 from barnowl.jobs import recording
-from barnowl.jobs.separate_file import result_folders
 from barnowl.lab.demo import demo_scene
 
 DEMO = demo_scene()
@@ -91,12 +89,3 @@ def test_no_input_is_ever_replaced(tmp_path):
         separate_file(named_as_result, ARRAY, tmp_path, overwrite=True)
     with pytest.raises(InputError, match="is an input"):
         separate_file(path, ARRAY, tmp_path, overwrite=True, noise=named_as_result)
-    with pytest.raises(InputError, match="is an input"):
-        result_folders([path, tmp_path / "talk" / "source-1.wav"], tmp_path)
-
-
-def test_inputs_of_one_name_get_different_folders():
-    inputs = ["x/b.wav", "mon/a.wav", "tue/A.wav", "mon/a.flac", "x/mon-a.wav", "x/...wav"]
-    folders = result_folders([Path(name) for name in inputs], Path("out"))
-    expected = ["b", "mon-a", "tue-A", "mon-a-2", "mon-a-3", "recording"]
-    assert list(folders.values()) == [Path("out", name) for name in expected]

@@ -1,7 +1,8 @@
 """The options that several commands share, each declared once."""
 
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,7 +19,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the
 
 Method = Annotated[
     options.Method,
-    typer.Option(help="auto is the best for the array; music-cgmm and, for two ears, sscl are as published."),
+    typer.Option(help="auto is the best for the array. The others are published methods; sscl is for two ears."),
 ]
 Count = Annotated[int | None, typer.Option(metavar="N", help="The number of sources, if it is known.")]
 Toward = Annotated[
@@ -41,6 +42,8 @@ Dereverberate = Annotated[bool, typer.Option("--dereverberate", help="Remove lat
 AllChannels = Annotated[bool, typer.Option("--all-channels", help="Write each source as every microphone heard it.")]
 Details = Annotated[bool, typer.Option("--details", help="Also write the masks and the spectrum, in details.npz.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="The most threads to use; every core by default.")]
+Gpu = Annotated[bool, typer.Option("--gpu", help="Do the heavy work on an NVIDIA GPU. It needs the extra 'gpu'.")]
+Topic = Annotated[str | None, typer.Option(metavar="NAME", help="The audio topic of a ROS bag that has several.")]
 Transcribe = Annotated[
     bool, typer.Option("--transcribe", help="Also tell who said what, with Whisper. It needs the extra 'transcribe'.")
 ]
@@ -77,4 +80,9 @@ def toward_deg(toward: list[str] | None) -> list[tuple[float, ...]] | None:
     return [numbers("--toward", text, "-45 or -45,20") for text in toward] if toward else None
 
 
-Topic = Annotated[str | None, typer.Option(metavar="NAME", help="The audio topic of a ROS bag that has several.")]
+def options_among(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The keywords for `Options` among a command's `locals()`, checked. Declaring a flag passes it on."""
+    chosen = {field.name: parameters[field.name] for field in fields(options.Options) if field.name in parameters}
+    chosen |= {"toward_deg": toward_deg(parameters["toward"]), "prune_subspaces": not parameters.get("no_pruning")}
+    options.Options.from_keywords(chosen)
+    return chosen

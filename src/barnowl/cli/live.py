@@ -62,6 +62,7 @@ def listen(
     transcribe: arguments.Transcribe = False,
     model: arguments.Model = None,
     language: arguments.Language = None,
+    gpu: arguments.Gpu = False,
     threads: arguments.Threads = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
@@ -79,6 +80,7 @@ def listen(
     from barnowl.view.server import ViewServer
 
     with command_terminal() as terminal, ExitStack() as serving:
+        options = arguments.options_among(locals())
         server = serving.enter_context(ViewServer(view_at)) if view or view_at is not None else None
         has_audio = (out_dir is not None or server is not None or transcribe) and not no_audio
         listener = open_listener(
@@ -98,14 +100,7 @@ def listen(
             playback_device=playback_device,
             recognizer=arguments.model_name(transcribe, model, language),
             language=language,
-            method=method,
-            count=count,
-            toward_deg=arguments.toward_deg(toward),
-            filter=filter,
-            dereverberate=dereverberate,
-            all_channels=all_channels,
-            prune_subspaces=not no_pruning,
-            threads=threads,
+            **options,
         )
         source, warnings = listener.capture, Warnings()
         is_paced = input not in (None, STDIN) and not realtime

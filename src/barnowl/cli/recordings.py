@@ -1,18 +1,20 @@
 """The commands that work on recordings: `separate` and `locate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from barnowl.cli import arguments, tables
 from barnowl.errors import InputError
-from barnowl.options import Options
 
 
 def separate(
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT", help="Audio files. Mono ones are the channels of a recording.")
+        list[Path],
+        typer.Argument(
+            metavar="INPUT", help="Audio files, ROS bags, or folders of them. Mono files are a recording's channels."
+        ),
     ],
     array_file: arguments.ArrayFile,
     out_dir: arguments.OutDir,
@@ -33,63 +35,46 @@ def separate(
     model: arguments.Model = None,
     language: arguments.Language = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no report.html.")] = False,
+    gpu: arguments.Gpu = False,
     threads: arguments.Threads = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Recordings to work on at once; one a core by default.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster. It needs the extra 'cluster'.")
+    ] = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Write each source's sound and direction.
 
-    DIR gets source-<id>.wav, scene.json and report.html. With several recordings it gets a folder for each.
+    DIR gets source-<id>.wav, scene.json and report.html. With several recordings, or folders to search, it gets a
+    folder for each and manifest.json, and the same command resumes a run that was stopped.
     """
     from barnowl.cli.terminal import command_terminal
     from barnowl.io.array_file import load_array
-    from barnowl.io.recording_inputs import stored_recordings
-    from barnowl.io.report_file import report_name
-    from barnowl.jobs.recognition import optional_recognizer
-    from barnowl.jobs.separate_file import result_folders, separate_file
+    from barnowl.io.corpus_inputs import is_corpus_folder
+    from barnowl.io.recording_inputs import Headerless, stored_recordings
 
     with command_terminal() as terminal:
-        options: dict[str, Any] = {
-            "method": method,
-            "count": count,
-            "toward_deg": arguments.toward_deg(toward),
-            "filter": filter,
-            "dereverberate": dereverberate,
-            "all_channels": all_channels,
-            "details": details,
-            "threads": threads,
-        }
-        Options.from_keywords(options)  # A bad option is one error, not one for each input.
-        array = load_array(array_file)
-        found = stored_recordings(inputs, array, topic=topic, rate=rate, channels=channels, sample_format=sample_format)
-        recordings = {recording.label: recording for recording in found}
-        if playback and len(found) > 1:
-            raise InputError(f"--playback belongs to one recording, and {len(found)} were given. Run them one by one.")
-        if len(recordings) < len(found):
-            raise InputError("Two of the recordings would go by the same name. Run them one by one.")
-        folders = result_folders(list(recordings), out_dir, [path for recording in found for path in recording.paths])
-        recognizer = optional_recognizer(arguments.model_name(transcribe, model, language), language, threads)
-        unfinished = list(folders)
-        for number, (path, folder) in enumerate(folders.items(), start=1):
-            with terminal.reporting_errors():
-                with terminal.progress(f"{number}/{len(folders)} {path.name}: " if len(folders) > 1 else "") as bar:
-                    scene = separate_file(
-                        recordings[path],
-                        array,
-                        folder,
-                        overwrite=overwrite,
-                        report=not no_report,
-                        noise=noise,
-                        playback=playback,
-                        recognizer=recognizer,
-                        progress=bar,
-                        **options,
-                    )
-                unfinished.remove(path)
-                terminal.warn(f"{path}: {warning}" for warning in scene.warnings)
-                tables.show_scene(terminal, str(path), scene)
-                terminal.say(f"Wrote {folder}" + ("" if no_report else f"; open {folder / report_name(folder)}"))
-        if unfinished and len(folders) > 1:
-            terminal.note(f"{len(unfinished)} of {len(folders)} inputs failed: {', '.join(map(str, unfinished))}")
+        job = arguments.options_among(locals())
+        job |= {"overwrite": overwrite, "report": not no_report, "noise": noise}
+        job |= {"recognizer": arguments.model_name(transcribe, model, language), "language": language}
+        array, layout = load_array(array_file), Headerless(rate=rate, channels=channels, sample_format=sample_format)
+        has_folders = any(map(is_corpus_folder, inputs))
+        named = [] if has_folders else stored_recordings(inputs, array, topic=topic, **layout)
+        if len(named) == 1 and scheduler is None:
+            from barnowl.jobs.separate_file import separate_file
+
+            with terminal.progress() as bar:
+                scene = separate_file(named[0], array, out_dir, playback=playback, progress=bar, **job)
+            tables.show_written(terminal, named[0].label, scene, out_dir, has_report=not no_report)
+            return
+        if playback:
+            raise InputError("--playback belongs to one recording, on this machine. Run them one by one.")
+        from barnowl.cli.corpus import run_corpus
+
+        job |= {"jobs": jobs, "scheduler": scheduler, "topic": topic, **layout}
+        run_corpus(terminal, inputs, array, out_dir, job, has_tables=not has_folders)
 
 
 def locate(
@@ -107,6 +92,7 @@ def locate(
     channels: arguments.Channels = None,
     sample_format: arguments.SampleFormat = None,
     topic: arguments.Topic = None,
+    gpu: arguments.Gpu = False,
     threads: arguments.Threads = None,
 ) -> None:
     """Print each source's direction.
@@ -120,6 +106,7 @@ def locate(
     from barnowl.jobs.recording import name_of, run_on_file
 
     with command_terminal() as terminal:
+        options = arguments.options_among(locals())
         array = load_array(array_file)
         recording, *others = stored_recordings(
             inputs, array, topic=topic, rate=rate, channels=channels, sample_format=sample_format
@@ -128,17 +115,7 @@ def locate(
             raise InputError(f"The inputs are {len(others) + 1} recordings; expected one. Run them one by one.")
         path = recording.label
         with terminal.progress() as bar:
-            scene = run_on_file(
-                recording,
-                array,
-                noise=noise,
-                playback=playback,
-                progress=bar,
-                method=method,
-                count=count,
-                toward_deg=arguments.toward_deg(toward),
-                threads=threads,
-            )
+            scene = run_on_file(recording, array, noise=noise, playback=playback, progress=bar, **options)
         terminal.warn(f"{path}: {warning}" for warning in scene.warnings)
         if as_json:
             print(scene_json(scene, path.name, name_of(noise), playback_name=name_of(playback)), end="")

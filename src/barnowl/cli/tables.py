@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -52,6 +53,14 @@ def show_scene(terminal: Terminal, name: str, scene: Scene) -> None:
     for ambiguity in sorted({source.ambiguity for source in scene.sources} & _AMBIGUITIES.keys()):
         terminal.say(_AMBIGUITIES[ambiguity], "dim")
     _show_transcript(terminal, scene)
+
+
+def show_written(terminal: Terminal, recording: Path, scene: Scene, folder: Path, *, has_report: bool) -> None:
+    from barnowl.io.report_file import report_name
+
+    terminal.warn(f"{recording}: {warning}" for warning in scene.warnings)
+    show_scene(terminal, str(recording), scene)
+    terminal.say(f"Wrote {folder}" + (f"; open {folder / report_name(folder)}" if has_report else ""))
 
 
 def _show_transcript(terminal: Terminal, scene: Scene) -> None:

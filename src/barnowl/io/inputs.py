@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from numbers import Integral
-from pathlib import Path
 
 from barnowl.arrays.array import MOST_CHANNELS, Array, check_array
 from barnowl.conditioning.samples import check_channels, checked_rate
@@ -15,6 +14,7 @@ from barnowl.io.file_capture import FileCapture
 from barnowl.io.pcm import SAMPLE_BYTES, SampleFormat
 from barnowl.io.pipe_capture import PipeCapture
 from barnowl.io.problems import PathLike, naming
+from barnowl.io.recording_inputs import stored_recording
 
 STDIN = "-"
 
@@ -35,7 +35,8 @@ def capture(
         array: Says how many channels are needed.
         device: A sound card's name, or part of it. With no `input` either, the array's own or the default one.
         input: An audio file, or "-" for raw samples on standard input.
-        rate: Negotiated with a card, and required for standard input.
+        rate: Negotiated with a card, and required for standard input. With the next two, it also describes a
+            headerless file.
         channels: How many to take from a card, or how many standard input has. By default, as the array says.
         sample_format: Negotiated with a card, and "s16" by default for standard input. "s24" takes three bytes.
         realtime: Treat `input` like a card, which sheds and drops when the reader is slow. A file plays at its speed.
@@ -51,9 +52,8 @@ def capture(
     if input is None:
         return DeviceCapture(device_for(array, device), array, rate, channels, sample_format)
     if input != STDIN:
-        if rate or channels or sample_format:
-            raise InputError(f"{input}: A file states its own rate, channels and sample format. Leave them out.")
-        return FileCapture(Path(input), array, is_live=realtime)
+        recording = stored_recording(input, array, rate=rate, channels=channels, sample_format=sample_format)
+        return FileCapture(recording, array, is_live=realtime)
     if rate is None:
         raise InputError("Raw samples on standard input do not state their rate. Give --rate (rate= in Python).")
     if sample_format is None and array.device and array.device.sample_format not in (None, "s16"):

@@ -22,6 +22,8 @@ class OutputFolder:
             the process is killed, a folder that has it is complete.
         overwrite: Whether earlier results may be replaced.
         inputs: Files that must survive even so.
+        workshop: Where the files are made, on the same disk; by default, inside the folder. With one, the folder is
+            not touched until they are ready, so jobs may share its parents, and a killed job leaves nothing in it.
     """
 
     path: Path
@@ -29,6 +31,7 @@ class OutputFolder:
     index_name: str
     overwrite: bool = False
     inputs: Collection[Path] = ()
+    workshop: Path | None = None
 
     def check(self) -> None:
         """Raise now, before the slow work, what `writing` would raise after it. Leaves nothing behind."""
@@ -45,6 +48,7 @@ class OutputFolder:
             yield new
             moves = [(file, old / file.name) for file in reversed(self._replaceable())]
             moves += [(file, self.path / file.name) for file in self._own_files(new)]
+            self.path.mkdir(parents=True, exist_ok=True)
             with ExitStack() as undo:
                 for source, target in moves:
                     source.rename(target)
@@ -75,14 +79,15 @@ class OutputFolder:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        """A temporary folder inside this one, hence on its disk. Folders made for it go again if they stay empty."""
+        """A temporary folder on this one's disk. Folders made for it go again if they stay empty."""
         missing: list[Path] = []
         try:
             if self.path.exists() and not self.path.is_dir():
                 raise InputError(f"{self.path} is a file; expected a folder for the results.")
-            missing = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
-            self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".barnowl-", dir=self.path) as scratch:
+            if self.workshop is None:
+                missing = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+                self.path.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".barnowl-", dir=self.workshop or self.path) as scratch:
                 yield Path(scratch)
         except OSError as error:
             reason = error.strerror or error

@@ -1,25 +1,23 @@
-"""Separating recordings in files into folders of results."""
+"""Separating a recording in files into a folder of results."""
 
 from __future__ import annotations
 
 import tempfile
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from barnowl.arrays.array import Array, check_array
-from barnowl.errors import InputError
 from barnowl.io.audio_store import FolderStore, with_stored_audio
 from barnowl.io.output_folder import OutputFolder
 from barnowl.io.pcm import SampleFormat
 from barnowl.io.problems import PathLike
 from barnowl.io.recording_inputs import Given, stored_recording
+from barnowl.io.recordings import StoredRecording
 from barnowl.io.report_file import report_name, result_names
 from barnowl.io.scene_file import SCENE_NAME, write_scene
-from barnowl.jobs.recognition import RecognizerChoice, optional_recognizer
+from barnowl.jobs.recognition import Recognizer, RecognizerChoice, optional_recognizer
 from barnowl.jobs.recording import Sound, name_of, path_of, run_on_file
 from barnowl.jobs.report import add_report
 from barnowl.jobs.transcribe_file import transcribe_folder
@@ -71,7 +69,39 @@ def separate_file(
     folder = OutputFolder(Path(out_dir), result_names(Path(out_dir)), SCENE_NAME, overwrite, inputs)
     folder.check()
     recognize = optional_recognizer(recognizer, language, Options.from_keywords(options).threads)
-    with folder.writing() as staging, tempfile.TemporaryFile(dir=staging) as spool:
+    with folder.writing() as staging:
+        scene = separate_into(
+            staging,
+            folder.path,
+            recording,
+            array,
+            report=report,
+            noise=noise,
+            playback=playback,
+            playback_rate=playback_rate,
+            recognize=recognize,
+            progress=progress,
+            **options,
+        )
+    return with_stored_audio(scene, folder.path, array.mic_count)
+
+
+def separate_into(
+    staging: Path,
+    out_dir: Path,
+    recording: StoredRecording,
+    array: Array,
+    *,
+    report: bool,
+    noise: Sound,
+    playback: Sound = None,
+    playback_rate: int | None = None,
+    recognize: Recognizer | None,
+    progress: Progress | None,
+    **options: Any,
+) -> Scene:
+    """Write the results meant for `out_dir` into a folder from `OutputFolder.writing`. The scene has no audio."""
+    with tempfile.TemporaryFile(dir=staging) as spool:
         run = partial(run_on_file, recording, array, noise=noise, playback=playback, playback_rate=playback_rate)
         scene = run(FolderStore(staging, spool), progress=progress, **options)
         if recognize is not None:
@@ -80,36 +110,5 @@ def separate_file(
             staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
         )
         if report:
-            scene = replace(scene, backdrop=add_report(staging / report_name(folder.path), scene, recording, array))
-    return with_stored_audio(scene, folder.path, array.mic_count)
-
-
-def result_folders(paths: Sequence[Path], out_dir: Path, also_read: Sequence[Path] = ()) -> dict[Path, Path]:
-    """Where the results of each input go: `out_dir` itself for one input, and a folder each in it for several.
-
-    A folder is named after its input. Equal names get the input's own folder before them and, failing that, a number
-    after them. Names that differ only in case count as equal, as they are on macOS and Windows.
-    """
-    if len(paths) == 1:
-        return {paths[0]: out_dir}
-    stems = {path: path.stem.strip(". ") or "recording" for path in paths}
-    uses = Counter(stem.casefold() for stem in stems.values())
-    folders, taken = {}, set()
-    for path, stem in stems.items():
-        base = name = stem if uses[stem.casefold()] == 1 else f"{path.absolute().parent.name}-{stem}"
-        number = 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{base}-{number}"
-        taken.add(name.casefold())
-        folders[path] = out_dir / name
-    _check_inputs_survive(folders, also_read)
-    return folders
-
-
-def _check_inputs_survive(folders: dict[Path, Path], also_read: Sequence[Path]) -> None:
-    written = {folder.resolve() for folder in folders.values()}
-    for path in (*folders, *also_read):
-        folder = path.resolve().parent
-        if folder in written and result_names(folder).fullmatch(path.resolve().name):
-            raise InputError(f"{path} is an input, and the results of another would replace it. Choose another folder.")
+            scene = replace(scene, backdrop=add_report(staging / report_name(out_dir), scene, recording, array))
+    return scene
