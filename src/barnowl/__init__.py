@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from barnowl.io.blocks import Block, Capture
     from barnowl.io.calibration_file import save_calibration
     from barnowl.io.inputs import capture
+    from barnowl.io.rttm import rttm
     from barnowl.jobs.calibrate import calibrate, calibration_fits
     from barnowl.jobs.listen import Listener, LiveUpdate, listen
     from barnowl.jobs.separate_file import separate_file
+    from barnowl.jobs.transcribe import transcribe
+    from barnowl.jobs.transcriber import Transcriber
+    from barnowl.jobs.whisper import Whisper
     from barnowl.options import Options
-    from barnowl.results import Details, Event, Scene, Segment, Source, TrackedSource, TrackPoint, Update
+    from barnowl.results import Details, Event, Scene, Segment, Source, TrackedSource, TrackPoint, Update, Utterance
     from barnowl.setup.check import check
     from barnowl.setup.findings import Checkup, Doubt, Fault
     from barnowl.setup.sweep import calibration_sweep
@@ -46,7 +50,10 @@ __all__ = [
     "Stream",
     "TrackPoint",
     "TrackedSource",
+    "Transcriber",
     "Update",
+    "Utterance",
+    "Whisper",
     "__version__",
     "calibrate",
     "calibration_fits",
@@ -57,9 +64,11 @@ __all__ = [
     "load_array",
     "locate",
     "preset_names",
+    "rttm",
     "save_calibration",
     "separate",
     "separate_file",
+    "transcribe",
 ]
 
 # Loaded on first use, so that `barnowl --help` does not wait for NumPy and Numba.
@@ -83,7 +92,10 @@ _MODULE_OF = {
     "Stream": "stream",
     "TrackPoint": "results",
     "TrackedSource": "results",
+    "Transcriber": "jobs.transcriber",
     "Update": "results",
+    "Utterance": "results",
+    "Whisper": "jobs.whisper",
     "calibrate": "jobs.calibrate",
     "calibration_fits": "jobs.calibrate",
     "calibration_sweep": "setup.sweep",
@@ -93,9 +105,11 @@ _MODULE_OF = {
     "load_array": "io.array_file",
     "locate": "batch",
     "preset_names": "io.array_file",
+    "rttm": "io.rttm",
     "save_calibration": "io.calibration_file",
     "separate": "batch",
     "separate_file": "jobs.separate_file",
+    "transcribe": "jobs.transcribe",
 }
 
 if not TYPE_CHECKING:

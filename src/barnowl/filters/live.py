@@ -34,6 +34,10 @@ _KEPT_ABSENT = 16  # tracks whose covariances are kept for their return
 # From turns to talk at once (see `Turns`): one talker at a time may have all the reverberation.
 _DIFFUSE_SHARE, _MASK_SHARE = (0.4, 0.06), (0.2, 0.01)
 
+# Two ears cannot tell a stranger from a track's echoes, and have few numbers to learn. Their priors hold as much diffuse
+# sound as direct when the tracks leave this share of the clear points unexplained, and less as its square.
+_EARS_STRANGER_SHARE, _EARS_LEARNING_RATE, _WHOLE_UNEXPLAINED, _LEAST_EARS_SHARE = 0.03, 0.04, 0.25, 0.002
+
 # Late reverberation is taken to be a track's own sound of two hops before, fading as in a room of RT60 0.5 s.
 _FADE_A_HOP, _LATE_SHARE, _LEAST_DRY_GAIN = 0.41, 0.25, 0.2
 
@@ -59,7 +63,8 @@ class LiveFilter:
         self._diffuse = pack(diffuse + _UNCORRELATED_SHARE * identity(mics, diffuse))
         self._voices: dict[int, _Voice] = {}
         self._absent: dict[int, tuple[_Voice, list[NDArray[np.float32]]]] = {}
-        self._turn, self._whole_hops, self._noise_frames, self._looseness = -1, 0, 0, 1.0
+        self._turn, self._whole_hops, self._noise_frames = -1, 0, 0
+        self._unexplained: float | None = None
 
         covariances, powers = np.zeros((FIRST_TRACK, mics * mics, bins)), np.zeros((FIRST_TRACK, 2, bins))
         covariances[STRANGER], powers[NOISE, 1] = self._diffuse, 1e30
@@ -76,14 +81,11 @@ class LiveFilter:
         ids: Sequence[int],
         places: Floats,
         are_active: Sequence[bool],
-        looseness: float,
+        unexplained: float | None,
         may_learn: bool,
     ) -> list[Signals]:
-        """Each track's (output, sample), which ends one hop before the signals (mic, hop) do.
-
-        `looseness`, up to 1, scales how much of a track, and of a stranger, is expected away from the tracks' places.
-        """
-        self._looseness = looseness
+        """Each track's (output, sample), which ends one hop before the signals (mic, hop) do."""
+        self._unexplained, learning_rate = unexplained, _LEARNING_RATE if unexplained is None else _EARS_LEARNING_RATE
         self._frame = np.concatenate([self._frame[:, self._stft.hop :], signals], axis=1)
         spectrum = prepare(self._stft.analyze(self._frame)) if self._frame.any() else None
         self._whole_hops = self._whole_hops + 1 if signals.any() else 0
@@ -96,10 +98,10 @@ class LiveFilter:
 
         pieces: dict[int, list[Signals]] = {track: [] for track in ids}
         rates = np.zeros(FIRST_TRACK + len(ids), np.float32)
-        rates[FIRST_TRACK:] = [_LEARNING_RATE * (track in newcomers) for track in ids]
+        rates[FIRST_TRACK:] = [learning_rate * (track in newcomers) for track in ids]
         for earlier in self._history if newcomers else ():
             self._run(earlier, rates, {track: pieces[track] for track in newcomers})
-        rates[FIRST_TRACK:] = _LEARNING_RATE * may_learn
+        rates[FIRST_TRACK:] = learning_rate * may_learn
         if may_learn and self._whole_hops >= HOPS_A_FRAME:  # digital silence says nothing of the noise
             self._noise_frames += 1
             rates[NOISE] = 1 / self._noise_frames
@@ -125,7 +127,9 @@ class LiveFilter:
 
     def _aim(self, row: int, voice: _Voice, place: Floats) -> None:
         moved = math.inf if voice.place is None else math.dist(place, voice.place)
-        share = self._turns.between(_DIFFUSE_SHARE) * self._looseness
+        share = self._turns.between(_DIFFUSE_SHARE)
+        if self._unexplained is not None:
+            share = min(max((self._unexplained / _WHOLE_UNEXPLAINED) ** 2, _LEAST_EARS_SHARE), 1.0)
         if moved < _STALE_RADIANS and 1 / _STALE_RATIO < share / voice.diffuse_share < _STALE_RATIO:
             return
         voice.place, voice.diffuse_share = place, share
@@ -142,7 +146,7 @@ class LiveFilter:
         else:
             likelihoods, bin_counts = weigh(spectrum, self._classes, self._turn)
             weights, kind, self._turn = self._turns.weights(bin_counts), self._options.filter, self._turn + 1
-            weights[STRANGER] *= self._looseness
+            weights[STRANGER] *= 1.0 if self._unexplained is None else _EARS_STRANGER_SHARE
             mask_share = 1.0 if kind == "mask" else self._turns.between(_MASK_SHARE)
             settings = self._output_count, mask_share, kind == "mvdr"
             spectra = restore(filter_and_learn(spectrum, self._classes, likelihoods, weights, rates, *settings))

@@ -164,7 +164,7 @@ class AutoFollower:
             return [None] * len(targets)
         keys, places = [target.key for target in targets], np.array([target.place for target in targets])
         are_active, may_learn = [target.is_active for target in targets], not (hop.shed or hop.is_broken)
-        given = hop.signals[self._filtered_mics], keys, places, are_active, self._tracker.looseness
+        given = hop.signals[self._filtered_mics], keys, places, are_active, self._tracker.unexplained
         pieces = self._filter.step(*given, may_learn=may_learn)
         if self._linear is None:
             return pieces

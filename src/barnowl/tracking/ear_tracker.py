@@ -26,7 +26,7 @@ from barnowl.localization.ear_mixture import (
 )
 from barnowl.localization.ear_points import Points
 from barnowl.localization.evidence import ENOUGH
-from barnowl.localization.head_fit import FOREIGN_MISFIT, band_offsets, is_sure, misfit_of
+from barnowl.localization.head_fit import band_offsets, is_sure, misfit_of
 from barnowl.tracking.ear_picker import MEMORY_S, PointPicker
 from barnowl.tracking.ear_track import EarTrack
 from barnowl.tracking.roster import Roster
@@ -46,7 +46,6 @@ _HANDOVER_REACHES, _MOST_SHARED = (
     1.5,
     0.6,
 )  # a track this near, with so few points beside a new place's, has moved there
-_LEAST_LOOSENESS = 0.02  # below it, a talker who is not yet tracked would be heard in the others
 _RETURN_LATERAL_DEG, _RETURN_DEG = 8.0, 25.0  # from where an absent track was; the second if both are sure
 
 
@@ -132,7 +131,7 @@ class EarTracker(Roster[EarTrack]):
 
     def _judge(self) -> None:
         misfit = sum(misfit_of(track.offsets) for track in self.tracks) / len(self.tracks)
-        self.looseness = float(np.clip((misfit / FOREIGN_MISFIT) ** 3, _LEAST_LOOSENESS, 1))
+        self.unexplained = float(Mixture.of([], self._recall()[1]).weights[0])
         for track in self.tracks if self._balances.head.is_measured else ():
             sure = is_sure(track.scores + track.nats, track.spot, self._balances, misfit)
             track.ambiguity = "none" if sure else "front-back"

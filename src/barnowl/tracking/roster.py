@@ -57,12 +57,9 @@ T = TypeVar("T", bound=Track)
 
 
 class Roster(Generic[T]):
-    """`tracks` are the present and the lingering ones, of which there are at most `most`.
+    """`tracks` are the present and the lingering ones, of which there are at most `most`."""
 
-    `looseness` is 1 where the array's steering vectors are as far off as in a room, and falls where they prove exact.
-    """
-
-    looseness = 1.0
+    unexplained: float | None = None  # for a head, the share of the clear points that no track explains
 
     def __init__(self, step_s: float, most: int) -> None:
         self.tracks: list[T] = []

@@ -1,6 +1,6 @@
 """What the hot kernels cost: the fused E and M step, and the inverse of 8×8 matrices beside NumPy's.
 
-python benchmarks/kernels.py [--frames 500] [--repeats 30]
+python benchmarks/inner_loops.py [--frames 500] [--repeats 30]
 """
 
 import argparse
