@@ -54,8 +54,9 @@ def inverse_factor_twin(matrices: Tensor) -> Tensor:
 
 
 def invert_twin(matrices: Tensor) -> tuple[Tensor, Tensor]:
-    xp, stacked = namespace(matrices), by_bin(loaded(matrices))
-    return bins_last(xp.linalg.inv(stacked)), xp.linalg.slogdet(stacked).logabsdet
+    xp, factor = namespace(matrices), by_bin(inverse_factor_twin(matrices))
+    log_det = -2 * xp.sum(xp.log(xp.real(xp.linalg.diagonal(factor))), axis=-1)
+    return bins_last(xp.conj(xp.matrix_transpose(factor)) @ factor), log_det
 
 
 @helper

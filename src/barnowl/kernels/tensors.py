@@ -18,7 +18,7 @@ TINY = 1e-20
 """Stands in for zero under a division. Recordings are scaled to unit power first, so it is far below any signal."""
 
 MOST_ENTRIES = 1 << 25
-"""Of one temporary in a twin: 270 MB if complex. A step over this many keeps any GPU busy for longer than its launch."""
+"""Of one temporary in a twin: 270 MB if complex. A step over this many takes a GPU longer than its launch does."""
 
 _QUANTILE_FRAMES = 150  # at least; a tenth percentile of these is steady within a decibel
 _SILENT_SHARE = 1e-9  # of the mean power: below any microphone's own noise

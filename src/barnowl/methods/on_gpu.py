@@ -23,7 +23,7 @@ def check_gpu_request(array: Array, options: Options, *, is_stream: bool = False
             f"{method} streams on the CPU only: each of its hops is too little work for a GPU. "
             'Leave `gpu` out, or use "music-cgmm".'
         )
-    if options.method != "music-cgmm" and isinstance(array.response, Head):
+    if options.method == "auto" and isinstance(array.response, Head):
         raise InputError(
             f"{method} runs on the CPU only for a head such as {array.name!r}: the model of two ears has no form for "
             "a GPU. Leave `gpu` out."
