@@ -24,10 +24,11 @@ class EchoFollower:
     def __init__(self, setting):
         self.hop = self.delay = round(setting.rate * HOP / RATE)
         self._with_audio, self._azimuth_deg = setting.with_audio, 30.0
-        self._held = np.zeros((1, self.hop), np.float32)
+        self._rows = [0] * (1 + setting.linear_too)
+        self._held = np.zeros((len(self._rows), self.hop), np.float32)
 
     def follow(self, hop):
-        audio, self._held = self._held, hop.signals[:1]
+        audio, self._held = self._held, hop.signals[self._rows]
         self._azimuth_deg += hop.shed + 10 * hop.is_broken
         source = Followed(1, unit_vectors(self._azimuth_deg), 0.5, 0.9, True, audio if self._with_audio else None)
         return [source] if audio.any() else []

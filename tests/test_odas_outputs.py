@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from live_fakes import encode
+from models import needs_voice
 from odas_fakes import (
     column,
     file,
@@ -22,14 +23,18 @@ from odas_fakes import (
     write_config,
 )
 from rendering import plane_wave, render, ring, si_sdr_db, speech
-from sounds import mixed, placed, rush, toward
+from scipy.signal import fftconvolve
+from sounds import at_level, mixed, placed, rush, toward
+from talking import whine
 
-from barnowl import InputError
+from barnowl import InputError, load_array
 from barnowl.bridges.odas import bridge, layout
 from barnowl.bridges.odas.engine import Step, Voice
 from barnowl.bridges.odas.messages import Messages
 from barnowl.bridges.odas.plan import read_plan
 from barnowl.bridges.odas.slots import Seat
+from barnowl.io.audio_file import read_audio
+from barnowl.lab.demo import ARRAY_FILE, TALKERS
 
 RATE, HOP, STEP = 16_000, 128, 512
 BOTH = {"sss.separated": sound(file("separated.raw")), "sss.postfiltered": sound(file("post.raw"))}
@@ -124,15 +129,26 @@ def test_a_target_has_the_first_slot_and_no_twin(add):
     np.testing.assert_allclose(sorted(pots[:2, :2].tolist()), [toward(90)[:2], toward(-30)[:2]], atol=0.06)
 
 
+@needs_voice
 def test_a_talker_is_speech_and_a_noise_is_not():
-    try:
-        bridge.voice_model()
-    except InputError:
-        pytest.skip("the extra 'voice' is not installed")
     signals = {20: speech(1, 1.5), -120: rush(1.5, seed=0)}
     for (azimuth_deg, signal), category in zip(signals.items(), ("speech", "nonspeech"), strict=True):
         run_on(mixed(ring(4), {0: plane_wave(placed(signal, 0.5, 2), ring(4), azimuth_deg)}), CATEGORIES)
         assert column(read_objects("categories.txt"), "category")[-1].tolist() == [category, *["undefined"] * 3]
+
+
+@needs_voice
+@pytest.mark.parametrize("is_target", [False, True])
+def test_a_talker_who_leaks_into_another_slot_does_not_make_it_speech(is_target):
+    mics = tuple({"mu": tuple(position)} for position in load_array(ARRAY_FILE).positions_m.round(6).tolist())
+    dry = placed(speech(0, 2.5), 0.5, 3.0), 0.3 * (not is_target) * whine(3.0, 1)
+    responses = (read_audio(path).samples for path in TALKERS)  # from 32° and 141°, in a room
+    heard = sum(fftconvolve(x[:, None], h, axes=0)[: len(x)] for x, h in zip(dry, responses, strict=False))
+    changes = {"general.mics": mics, "sss.separated": BOTH["sss.separated"], "sst.target": (DOOR,) * is_target}
+    scene = mixed(ring(8), {0: at_level(heard)})
+    rows_deg = azimuths_deg(run_on(scene, CATEGORIES | changes)[-1])
+    is_speech = (column(read_objects("categories.txt"), "category") == "speech").any(axis=0)
+    assert len(rows_deg) == 2 and is_speech[:2].tolist() == [abs(azimuth - 32) < 10 for azimuth in rows_deg]
 
 
 def test_without_the_extra_categories_are_undefined_and_it_says_so(monkeypatch, caplog):

@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+from models import needs_voice
 from rendering import speech
 from sounds import RATE, rush
 from talking import whine
@@ -10,22 +11,19 @@ from barnowl import InputError
 from barnowl.jobs.voice import VoiceDetector, voice_model
 
 
+@needs_voice
 @pytest.mark.parametrize(("rate", "gain"), [(8_000, 1), (16_000, 1e-3), (44_100, 1), (48_000, 1e4)])
 def test_speech_is_heard_at_any_rate_and_level(rate, gain):
-    assert VoiceDetector(rate).push(speech(0, 1.0, rate) * gain) > 0.9
+    assert np.median(VoiceDetector(rate).judge(speech(0, 1.0, rate) * gain)[1]) > 0.9
 
 
+@needs_voice
 @pytest.mark.parametrize("sound", [rush(2.0, 0), whine(2.0), np.zeros(RATE), []], ids=["fan", "servo", "zero", "none"])
 def test_other_sounds_are_not(sound):
-    assert 0 <= VoiceDetector(RATE).push(sound) < 0.5
+    assert VoiceDetector(RATE).judge(sound)[1].max(initial=0) < 0.5
 
 
-def test_the_probability_spans_a_breath_and_then_falls():
-    detector = VoiceDetector(RATE)
-    detector.push(speech(1, 1.0))
-    assert detector.push(np.zeros(RATE // 4)) > 0.5 > detector.push(np.zeros(RATE))
-
-
+@needs_voice
 def test_the_sizes_of_the_pieces_do_not_matter():
     sound = speech(2, 1.5, 48_000)
     _, whole = VoiceDetector(48_000).judge(sound, last=True)

@@ -10,13 +10,13 @@ import numpy as np
 
 from barnowl.arrays.directions import Floats, angles_deg, unit_vectors
 from barnowl.errors import InputError
-from barnowl.jobs.voice import FRAME_S, Samples, VoiceDetector
+from barnowl.jobs.voice import FRAME_S, LEAST_SURE_FRAMES, LIKELY, SURE, Samples, VoiceDetector
 from barnowl.results import TrackedSource, Utterance
 
 # In a reverberant room, a fifth of the frames of speech are below the detector's usual 0.5. So a phrase is whatever may
 # be speech, and is then judged as a whole: by one sure syllable, or by being likely for longer than a sneeze lasts.
-_POSSIBLE, _LIKELY, _SURE = 0.2, 0.5, 0.9
-_LEAST_SURE_FRAMES, _LEAST_LIKELY_FRAMES, _LEAST_LIKELY_SHARE = 4, 22, 1 / 3
+_POSSIBLE = 0.2
+_LEAST_LIKELY_FRAMES, _LEAST_LIKELY_SHARE = 22, 1 / 3
 _PAUSE_FRAMES = round(0.7 / FRAME_S)  # ends a phrase; most pauses within a sentence are shorter
 _LEAD_FRAMES, _TAIL_FRAMES = round(0.35 / FRAME_S), round(0.2 / FRAME_S)  # the detector is late, and misses soft ends
 LONGEST_S = 28  # Whisper reads 30 s
@@ -51,7 +51,7 @@ class _Frame(NamedTuple):
 
 def _is_speech(probabilities: Floats) -> bool:
     least_likely = max(_LEAST_LIKELY_FRAMES, _LEAST_LIKELY_SHARE * len(probabilities))
-    return bool((probabilities > _SURE).sum() >= _LEAST_SURE_FRAMES or (probabilities > _LIKELY).sum() >= least_likely)
+    return bool((probabilities > SURE).sum() >= LEAST_SURE_FRAMES or (probabilities > LIKELY).sum() >= least_likely)
 
 
 class PhraseCutter:

@@ -22,7 +22,9 @@ _MODEL_FILE = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _LOUDEST_RMS = 0.3  # what the loudest recent frame is scaled to: the model misses faint speech
 _FAINTEST_RMS = 1e-7  # below 24-bit samples
 _LOUDEST_DECAY = 10 ** (-2.0 * FRAME_S / 20)  # 2 dB a second: a pause is not turned up, and a bang is soon forgotten
-_HOLD_DECAY = 0.5 ** (FRAME_S / 0.7)  # a sure voice stays above one half for 0.7 s, which spans a breath
+
+LIKELY, SURE = 0.5, 0.9  # that a frame is speech
+LEAST_SURE_FRAMES = 4  # a syllable
 
 Samples = NDArray[np.float32]
 
@@ -46,12 +48,7 @@ def voice_model() -> Any:
 
 
 class VoiceDetector:
-    """Listens to one source, at any rate and level. The result does not depend on the sizes of the pieces.
-
-    Attributes:
-        probability: That the source is speaking: p[t] = max(model's p for frame t, decay · p[t-1]), with frames of
-            32 ms. Above 0.5 means speech.
-    """
+    """Listens to one source, at any rate and level. The result does not depend on the sizes of the pieces."""
 
     def __init__(self, rate: int) -> None:
         self._model = voice_model()
@@ -59,17 +56,12 @@ class VoiceDetector:
         self._unread: Samples = np.zeros(_CONTEXT, np.float32)
         self._state = [np.zeros(_STATE_SHAPE, np.float32)] * 2
         self._loudest_rms = _FAINTEST_RMS
-        self.probability = 0.0
-
-    def push(self, samples: ArrayLike) -> float:
-        """Take the source's next (sample,), or (sample, mic) of which the first is heard, and return `probability`."""
-        self.judge(samples)
-        return self.probability
 
     def judge(self, samples: ArrayLike, *, last: bool = False) -> tuple[Samples, Samples]:
-        """As `push`, but return the frames that are now complete, (frame, FRAME) at 16 kHz, and the model's (frame,).
+        """Take the source's next (sample,), or (sample, mic) of which the first is heard.
 
-        With `last`, the final frame is filled with silence.
+        Returns the frames that are now complete, (frame, FRAME) at 16 kHz, and the probability (frame,) that each is
+        speech. With `last`, the final frame is filled with silence.
         """
         given = np.asarray(samples, np.float32)
         mono = np.ascontiguousarray(given[:, 0] if given.ndim == 2 else given)
@@ -84,8 +76,6 @@ class VoiceDetector:
         windows = np.lib.stride_tricks.sliding_window_view(unread, _CONTEXT + FRAME)[::FRAME]
         feed = {"input": windows * self._gains(windows)[:, None], "h": self._state[0], "c": self._state[1]}
         probabilities, *self._state = self._model.run(["speech_probs", "hn", "cn"], feed)
-        for probability in probabilities.ravel().tolist():
-            self.probability = max(probability, _HOLD_DECAY * self.probability)
         return windows[:, _CONTEXT:], probabilities.ravel()
 
     def _gains(self, windows: Samples) -> Samples:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import Self
 
+from barnowl.bridges.odas.categories import Categories
 from barnowl.bridges.odas.engine import Engine, Step
 from barnowl.bridges.odas.inputs import open_input
 from barnowl.bridges.odas.interfaces import Stdout, is_stream
 from barnowl.bridges.odas.messages import Messages
 from barnowl.bridges.odas.plan import CATEGORY, Plan
 from barnowl.bridges.odas.sinks import REPEAT_AFTER_S, ReaderLeft, Sink, open_sink
-from barnowl.bridges.odas.slots import Detector
 from barnowl.errors import InputError
 from barnowl.io.blocks import Block
-from barnowl.jobs.voice import VoiceDetector, voice_model
+from barnowl.jobs.voice import voice_model
 from barnowl.options import Filter
 
 _log = logging.getLogger(__name__)
@@ -38,11 +37,13 @@ class Bridge:
         with ExitStack() as on_failure:
             self.capture = on_failure.enter_context(open_input(plan))
             rate = self.capture.rate
-            new_detector = _detectors(rate) if plan.writes(CATEGORY) else None
-            filters: list[Filter] = [sound.filter for sound in plan.sounds] or (["best"] if new_detector else [])
+            categories = _categories(rate) if plan.writes(CATEGORY) else None
+            filters: list[Filter] = [sound.filter for sound in plan.sounds]
+            if categories and "best" not in filters:  # the least of a talker leaks through it
+                filters.append("best")
             self._engine = Engine(plan, rate, filters, threads)
             self._engine.warm_up()
-            self._messages = Messages(plan, rate, new_detector, pre_roll=pre_roll)
+            self._messages = Messages(plan, rate, categories, pre_roll=pre_roll)
             on_failure.pop_all()
         self._plan, self._is_recording = plan, not is_stream(plan.origin)
         self._sinks: dict[str, Sink] = {}
@@ -113,10 +114,10 @@ class Bridge:
                     self._sinks[key].send(messages)
 
 
-def _detectors(rate: int) -> Callable[[], Detector] | None:
+def _categories(rate: int) -> Categories | None:
     try:
         voice_model()
     except InputError as error:
         _log.warning(f'{CATEGORY} will be "undefined". {error}')
         return None
-    return partial(VoiceDetector, rate)
+    return Categories(rate)

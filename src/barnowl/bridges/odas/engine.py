@@ -44,15 +44,15 @@ class Step(NamedTuple):
 
 class Engine:
     def __init__(self, plan: Plan, rate: int, filters: Sequence[Filter], threads: int | None) -> None:
-        def streams(kinds: Sequence[Filter], **options: Any) -> list[Stream]:
+        def stream(kinds: Sequence[Filter], **options: Any) -> Stream:
             """Two filters are "mvdr" and then another."""
             options |= {"filter": kinds[-1], "linear_too": len(kinds) > 1} if kinds else {"audio": False}
-            return [Stream(plan.array, rate, threads=threads, **options)]
+            return Stream(plan.array, rate, threads=threads, **options)
 
         toward_deg = tuple(angles_of(*target.direction) for target in plan.targets)
         has_room = plan.adds_tracks and len(plan.targets) < plan.slot_count
-        aimed = streams(filters, toward_deg=toward_deg) if toward_deg else []
-        searching = streams(filters if has_room else ()) if has_room or plan.writes(POTENTIAL) or not aimed else []
+        aimed = [stream(filters, toward_deg=toward_deg)] if toward_deg else []
+        searching = [stream(filters if has_room else ())] if has_room or plan.writes(POTENTIAL) or not aimed else []
         self._streams, self._searching_count = searching + aimed, len(searching)
         self._updates = [deque[Update]() for _ in self._streams]
         self._plan, self._rate, self._end_sample = plan, rate, 0

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from barnowl.bridges.odas import layout
+from barnowl.bridges.odas.categories import Categories
 from barnowl.bridges.odas.engine import Step
 from barnowl.bridges.odas.interfaces import is_stream
 from barnowl.bridges.odas.plan import POTENTIAL, TRACKED, Plan, Rows
 from barnowl.bridges.odas.pre_roll import Moment, PreRoll, channels
 from barnowl.bridges.odas.raw_audio import HopCutter
-from barnowl.bridges.odas.slots import Detector, Seat, Slots
+from barnowl.bridges.odas.slots import Seat, Slots
 from barnowl.filters.live import REACH_BACK_S
 
 
@@ -18,8 +19,8 @@ class Messages:
     """Audio waits for its pre-roll. So do the slots' rows, which then show a track from where its audio begins,
     unless a program reads them live: it gets them at once, and the first word arrives just as the track does."""
 
-    def __init__(self, plan: Plan, rate: int, new_detector: Callable[[], Detector] | None, *, pre_roll: bool) -> None:
-        self._plan, self._slots = plan, Slots(plan, rate, new_detector)
+    def __init__(self, plan: Plan, rate: int, categories: Categories | None, *, pre_roll: bool) -> None:
+        self._plan, self._slots = plan, Slots(plan, rate, categories)
         self._pre_roll = PreRoll(round(REACH_BACK_S * rate) if pre_roll and plan.sounds else 0)
         self._cutters = {sound.key: HopCutter(sound, rate, plan.slot_count) for sound in plan.sounds}
         self._stampers = {rows.key: layout.Stamper(plan.hop_s * rate, is_binary=rows.is_binary) for rows in plan.rows}

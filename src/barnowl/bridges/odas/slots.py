@@ -3,23 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple
 
+from barnowl.bridges.odas.categories import Categories, Category
 from barnowl.bridges.odas.engine import Step, Vector, Voice
 from barnowl.bridges.odas.plan import Plan
-from barnowl.methods.following import Signals
 
-Category = Literal["speech", "nonspeech", "undefined"]
-
-_SPEECH_LASTS_S = 3.0  # so that a talker stays one through a pause
 _log = logging.getLogger(__name__)
-
-
-class Detector(Protocol):
-    def push(self, samples: Signals) -> float:
-        """The probability that the source is speaking."""
 
 
 class Seat(NamedTuple):
@@ -40,17 +31,15 @@ def keyed(step: Step) -> dict[int, Voice]:
 @dataclass
 class _Occupant:
     seat: Seat
-    detector: Detector | None
     heard_s: float
-    spoke_s: float = -_SPEECH_LASTS_S
 
 
 class Slots:
     """Targets have the first slots for good. A track that sounds takes the lowest free one and the next id, and leaves
     when it has been silent for as long as the plan allows."""
 
-    def __init__(self, plan: Plan, rate: int, new_detector: Callable[[], Detector] | None) -> None:
-        self._plan, self._rate, self._new_detector = plan, rate, new_detector
+    def __init__(self, plan: Plan, rate: int, categories: Categories | None) -> None:
+        self._plan, self._rate, self._categories = plan, rate, categories
         self._occupants: list[_Occupant | None] = [None] * plan.slot_count
         self._last_id, self._has_overflowed = 0, False
         for slot, target in enumerate(plan.targets):
@@ -68,26 +57,24 @@ class Slots:
                     self._has_overflowed = True
                     _log.warning(f"A source at {time_s:.1f} s found every slot taken. Lengthen sst.N_inactive.")
         patience_s = self._plan.patience_s[len(self._occupants) - self._occupants.count(None) - 1]
+        seated = {occupant.seat.id: voices.get(occupant.seat.key) for occupant in self._occupants if occupant}
+        categories = self._categories.of(seated, time_s) if self._categories else {}
         for slot, occupant in enumerate(self._occupants):
             if occupant:
-                _follow(occupant, voices.get(occupant.seat.key), time_s)
+                _follow(occupant, seated[occupant.seat.id], categories.get(occupant.seat.id, "undefined"), time_s)
                 if occupant.seat.key > 0 and round(time_s - occupant.heard_s, 6) > patience_s:
                     self._occupants[slot] = None
         return [occupant.seat if occupant else None for occupant in self._occupants]
 
     def _admit(self, slot: int, key: int, tag: str, direction: Vector, time_s: float) -> None:
         self._last_id += 1
-        detector = self._new_detector() if self._new_detector else None
-        self._occupants[slot] = _Occupant(Seat(self._last_id, key, tag, direction), detector, time_s)
+        self._occupants[slot] = _Occupant(Seat(self._last_id, key, tag, direction), time_s)
 
 
-def _follow(occupant: _Occupant, voice: Voice | None, time_s: float) -> None:
+def _follow(occupant: _Occupant, voice: Voice | None, category: Category, time_s: float) -> None:
     """Without a voice, barnowl has let the track go, but may yet find it again."""
     seat, is_active = occupant.seat, bool(voice and voice.source.active)
     if is_active:
         occupant.heard_s = time_s
-    if occupant.detector and voice and occupant.detector.push(voice.sounds[-1]) > 0.5:
-        occupant.spoke_s = time_s
-    category: Category = "speech" if time_s - occupant.spoke_s < _SPEECH_LASTS_S else "nonspeech"
     direction = voice.direction if voice and seat.key > 0 else seat.direction
-    occupant.seat = Seat(*seat[:3], direction, float(is_active), category if occupant.detector else "undefined")
+    occupant.seat = Seat(*seat[:3], direction, float(is_active), category)
