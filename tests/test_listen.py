@@ -63,7 +63,7 @@ def test_lines_and_files_are_on_the_inputs_clock(echo):
         ],
         "events": [{"kind": "appear", "id": 1, "time_s": 0.16}, {"kind": "start", "id": 1, "time_s": 0.16}],
     }
-    assert sorted(path.name for path in Path("out").iterdir()) == ["scene.json", "source-1.wav"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["activity.rttm", "scene.json", "source-1.wav"]
     np.testing.assert_array_equal(read_audio(read_scene(Path("out/scene.json")).sources[0].audio).samples, TALK[:, :1])
     scene = json.loads(Path("out/scene.json").read_text())
     assert (scene["input"], scene["duration_s"]) == ("talk.wav", len(TALK) / RATE)
@@ -80,7 +80,12 @@ def test_earlier_results_go_only_with_overwrite_and_only_once_audio_comes(echo, 
     listen("-o out --overwrite", status=2)
     assert Path("out/source-1.wav").exists()
     listen("--input out/raw.wav -o out --no-audio --overwrite")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["raw.marks.jsonl", "raw.wav", "scene.json"]
+    assert {path.name for path in Path("out").iterdir()} == {
+        "activity.rttm",
+        "raw.marks.jsonl",
+        "raw.wav",
+        "scene.json",
+    }
     assert read_scene(Path("out/scene.json")).sources[0].audio is None
 
 

@@ -116,6 +116,7 @@ def test_a_file_gives_what_its_samples_do(tmp_path, monkeypatch, all_channels):
     assert {file.name for file in (tmp_path / "out").iterdir()} == {
         "scene.json",
         "report.html",
+        "activity.rttm",
         *(e["audio"] for e in entries),
     }
     for source, other, entry in zip(scene.sources, expected.sources, entries, strict=True):

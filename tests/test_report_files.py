@@ -1,5 +1,6 @@
 """The report among the other results."""
 
+import pickle
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ import barnowl
 from barnowl.io.report_file import SIGNATURE
 from barnowl.view import report
 from barnowl.view.sounds import Sound
+
+RESULTS = {"activity.rttm", "scene.json", "source-1.wav"}
 
 
 @pytest.fixture
@@ -28,11 +31,11 @@ def test_a_report_is_replaced_with_its_results_and_leaves_nothing_stale(talk, mo
     with monkeypatch.context() as long:
         long.setattr(report, "MOST_EMBEDDED_SAMPLES", 1)
         barnowl.separate_file("talk.wav", talk.array, "out")
-    assert contents().keys() == {"scene.json", "source-1.wav", "report.html", "report-mixture.flac"}
+    assert contents().keys() == RESULTS | {"report.html", "report-mixture.flac"}
     barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True)
-    assert contents().keys() == {"scene.json", "source-1.wav", "report.html"}
+    assert contents().keys() == RESULTS | {"report.html"}
     barnowl.separate_file("talk.wav", talk.array, "out", overwrite=True, report=False)
-    assert contents().keys() == {"scene.json", "source-1.wav"}
+    assert contents().keys() == RESULTS
 
 
 @pytest.mark.parametrize("name", ["report.html", "Report.HTML"])
@@ -41,7 +44,7 @@ def test_a_users_own_report_keeps_its_name(talk, name):
     Path("out", name).write_text("<!doctype html>mine")
     for overwrite in (False, True):
         barnowl.separate_file("talk.wav", talk.array, "out", overwrite=overwrite)
-        assert contents().keys() == {"scene.json", "source-1.wav", name, "barnowl-report.html"}
+        assert contents().keys() == RESULTS | {name, "barnowl-report.html"}
         assert contents()[name] == b"<!doctype html>mine"
         assert contents()["barnowl-report.html"].startswith(SIGNATURE.encode())
 
@@ -64,3 +67,9 @@ def test_a_scene_shows_itself_in_jupyter(talk):
     assert [scene._repr_html_().count("&quot;png&quot;") for scene in shown] == [2, 2, 0]
     for scene in shown[:2]:
         assert (scene.backdrop.mixture == talk.audio[:, 0]).all()
+
+
+def test_a_pickled_scene_shows_the_same_and_stays_read_only(talk):
+    scene = talk.separate()
+    again = pickle.loads(pickle.dumps(scene, protocol=4))
+    assert again._repr_html_() == scene._repr_html_() and not again.sources[0].audio.flags.writeable

@@ -120,11 +120,11 @@ def test_overwriting_is_asked_for_and_replaces_only_results(tmp_path, monkeypatc
         Path(name).write_bytes(content)
     save(".", scene_of(3))
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=r"already has source-1\.wav.*--overwrite"):
+    with pytest.raises(InputError, match=r"already has activity\.rttm, source-1\.wav.*--overwrite"):
         save(".", scene_of(1))
     assert contents(tmp_path) == before
     save(".", scene_of(1), overwrite=True)
-    assert contents(tmp_path).keys() == {"scene.json", "source-1.wav", *mine}
+    assert contents(tmp_path).keys() == {"activity.rttm", "scene.json", "source-1.wav", *mine}
     assert contents(tmp_path).items() >= mine.items()
 
 

@@ -34,6 +34,7 @@ def test_the_files_hold_what_separate_returns(tmp_path):
         "source-1.wav",
         "details.npz",
         "report.html",
+        "activity.rttm",
     }
     assert steps[-1][1] == 1
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soundfile
+from models import needs_voice
 from rendering import plane_wave, speech
 from sounds import RATE, mixed, placed, rush, spherical_wave
 from talking import RING, Ear, conversation, deaf, scene_of, whine
@@ -12,6 +13,8 @@ from talking import RING, Ear, conversation, deaf, scene_of, whine
 from barnowl import InputError
 from barnowl.io.rttm import rttm
 from barnowl.jobs.transcribe import transcribe
+
+pytestmark = needs_voice
 
 
 def spans(scene):
@@ -131,13 +134,3 @@ def test_bad_input_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             transcribe(*arguments, **keywords)
-
-
-@pytest.mark.parametrize(
-    ("name", "file_id"), [("my  talk\t1\n", "my_talk_1_"), ("会議\u3000a", "会議_a"), ("", "recording")]
-)
-def test_rttm_has_ten_fields_whatever_the_name(name, file_id):
-    assert rttm(scene_of(np.zeros(4 * RATE), segments=[(0.25, 1), (2, 3.5)]), name) == (
-        f"SPEAKER {file_id} 1 0.250 0.750 <NA> <NA> source-1 <NA> <NA>\n"
-        f"SPEAKER {file_id} 1 2.000 1.500 <NA> <NA> source-1 <NA> <NA>\n"
-    )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from models import needs_voice, needs_whisper
 from sounds import RATE
 from talking import RING, Ear, conversation, deaf
 from typer.testing import CliRunner
@@ -15,11 +16,16 @@ from typer.testing import CliRunner
 import barnowl
 from barnowl.cli import app
 from barnowl.jobs import recognition
+from barnowl.jobs.rehearing import RecentInput
+
+pytestmark = needs_voice
 
 
 @pytest.fixture(autouse=True)
 def current_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for kind in (barnowl.Stream, RecentInput):
+        monkeypatch.setattr(kind, "warm_up", lambda _: None)  # it would take half of these tests' time
     soundfile.write("a talk.wav", conversation().audio, RATE, "FLOAT")
     Path("array.toml").write_text(f"positions_m = {RING.tolist()}\n")
 
@@ -61,7 +67,7 @@ def test_the_users_filter_changes_the_files_and_not_what_is_recognized(run):
     turns = [line.split() for line in Path("masked/activity.rttm").read_text().splitlines()]
     assert {(turn[1], turn[7]) for turn in turns} == {("a_talk", "source-1"), ("a_talk", "source-2")}
     names = [{path.name for path in Path(folder).iterdir()} for folder in ("masked", "plain")]
-    assert names[0] - names[1] == {"activity.rttm"}
+    assert names[0] == names[1]
     assert (saved("plain")["utterances"], saved("plain")["sources"][0]["is_speech"]) == ([], None)
 
 
@@ -71,8 +77,6 @@ def test_a_recognizer_that_raises_loses_no_files(run):
     assert len(sounds_in("out")) == 2 and [u["text"] for u in saved("out")["utterances"]] == ["", ""]
     (warning,) = saved("out")["warnings"]
     assert "2 utterances" in warning and "no licence" in warning
-    run("out", overwrite=True, count=1)
-    assert not Path("out/activity.rttm").exists()
 
 
 def test_tracking_ends_before_a_slow_recognizer_and_the_words_still_come():
@@ -100,7 +104,10 @@ def test_the_commands_print_the_words_as_text(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["separate {} -o out", "listen {} -o out --input"])
-@pytest.mark.parametrize(("options", "message"), [("--transcribe --model .", "Cannot load"), ("--language en", "Add")])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [pytest.param("--transcribe --model .", "Cannot load", marks=needs_whisper), ("--language en", "Add")],
+)
 def test_a_missing_model_is_refused_before_any_work(name, options, message):
     assert message in command(name.format(options), 2).stderr
     assert not Path("out").exists()

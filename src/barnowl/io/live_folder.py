@@ -24,7 +24,7 @@ _RESERVE_STEP_BYTES = 2**15
 
 
 class LiveFolder:
-    """A WAV for each source, the raw input if asked for, and at the end `scene.json`.
+    """A WAV for each source, the raw input if asked for, and at the end `scene.json` and `activity.rttm`.
 
     Earlier results stay until the first block comes. Disk space for `scene.json` is held from then on, so that a full
     disk does not lose it.
@@ -64,8 +64,8 @@ class LiveFolder:
             for update in updates:
                 self._write_sources(update, rate)
 
-    def finish(self, scene_json: str, sample_count: int, rttm: str | None = None) -> None:
-        """Give every source's file that length, and write `scene.json` and, if there is one, the RTTM file."""
+    def finish(self, scene_json: str, sample_count: int, rttm: str) -> None:
+        """Give every source's file that length, and write `scene.json` and the RTTM file."""
         for wav in filter(None, (self._raw, self._playback)):
             wav.close()
         for wav in self._sources.values():
@@ -76,8 +76,15 @@ class LiveFolder:
                 with (self._path / _RESERVE_NAME).open("r+b") as file:
                     file.truncate(file.write(scene_json.encode()))
                 (self._path / _RESERVE_NAME).replace(self._path / SCENE_NAME)
-                if rttm is not None:  # last, since no space is held for it
-                    (self._path / RTTM_NAME).write_text(rttm, encoding="utf-8")
+                self._write_rttm(rttm)
+
+    def _write_rttm(self, text: str) -> None:
+        """Whole or not at all: no space is held for it, and a part of it would look complete."""
+        try:
+            (self._path / RTTM_NAME).write_text(text, encoding="utf-8")
+        except OSError:
+            (self._path / RTTM_NAME).unlink(missing_ok=True)
+            raise
 
     def _write_sources(self, update: Update, rate: int) -> None:
         for source in update.sources:

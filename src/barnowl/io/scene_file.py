@@ -1,4 +1,4 @@
-"""The files of a result: `scene.json`, a WAV for each source, and `details.npz`."""
+"""The files of a result: `scene.json`, a WAV for each source, `activity.rttm` and `details.npz`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from barnowl.errors import InputError
 from barnowl.io.audio_file import write_wav
 from barnowl.io.documents import NUMBER, TABLE, TEXT, WHOLE, check_format, optional, read_document, required
 from barnowl.io.problems import naming
+from barnowl.io.rttm import RTTM_NAME, rttm
 from barnowl.results import Scene, Source
 from barnowl.version import __version__
 
@@ -59,7 +60,8 @@ def scene_json(
     return json.dumps(document, indent=2, allow_nan=False, default=np.generic.item) + "\n"
 
 
-def _source_entry(source: Source, has_file: bool) -> dict[str, Any]:
+def source_summary(source: Source) -> dict[str, Any]:
+    """The keys of a source that have one value."""
     return {
         "id": source.id,
         "azimuth_deg": source.azimuth_deg,
@@ -68,6 +70,11 @@ def _source_entry(source: Source, has_file: bool) -> dict[str, Any]:
         "confidence": source.confidence,
         "ambiguity": source.ambiguity,
         "is_speech": source.is_speech,
+    }
+
+
+def _source_entry(source: Source, has_file: bool) -> dict[str, Any]:
+    return source_summary(source) | {
         "audio": audio_name(source.id) if has_file or source.audio is not None else None,
         "segments": [asdict(segment) for segment in source.segments],
         "track": [asdict(point) for point in source.track],
@@ -90,6 +97,7 @@ def write_scene(
     if scene.details is not None:
         arrays = {name: value for name, value in vars(scene.details).items() if value is not None}
         np.savez(folder / DETAILS_NAME, **arrays)
+    (folder / RTTM_NAME).write_text(rttm(scene, Path(input_name).stem), encoding="utf-8")
     text = scene_json(scene, input_name, noise_name, has_files=has_files, playback_name=playback_name)
     (folder / SCENE_NAME).write_text(text, encoding="utf-8")
 

@@ -79,7 +79,7 @@ def listen(
     `separate_file` reads.
 
     Args:
-        out_dir: Gets `source-<id>.wav` as the stream goes, and `scene.json` when it ends.
+        out_dir: Gets `source-<id>.wav` as the stream goes, and `scene.json` and `activity.rttm` when it ends.
         raw: Also write the input there, as `raw.wav`. Listening to that file gives the same updates.
         overwrite: Replace earlier results.
         audio: With False, directions alone, which is cheaper.
@@ -87,7 +87,7 @@ def listen(
         playback: A file of what the robot's loudspeaker plays from the input's start on, to be cancelled. By default,
             the one beside a raw recording, or else the array's loopback channels.
         playback_device: In place of that, a second sound card that carries it, such as a sound server's monitor.
-        recognizer: Also transcribe, with this and `language` as for `transcribe`. `out_dir` gets `activity.rttm`.
+        recognizer: Also transcribe, with this and `language` as for `transcribe`.
         **options: As for `Stream`.
     """
     threads = Options.from_keywords(options).threads
@@ -176,7 +176,7 @@ class Listener:
                     self._transcript.finish(wait=False)
                 if self._folder:
                     scene = self.scene()
-                    turns = rttm(scene, Path(self.capture.name).stem) if self._transcript else None
+                    turns = rttm(scene, Path(self.capture.name).stem)
                     self._folder.finish(self._to_json(scene), round(scene.duration_s * scene.sample_rate), turns)
 
     def __enter__(self) -> Self:
@@ -216,9 +216,10 @@ class Listener:
                     began_s = time.perf_counter()
                     with naming(self.capture.name):
                         updates = self.stream.push(piece.audio, playback=piece.playback, gap=piece.gap, shed=piece.shed)
+                    live = self._keep(piece, updates)
                     if self.on_block:
                         self.on_block(piece, time.perf_counter() - began_s)
-                    yield from self._keep(piece, updates)
+                    yield from live
         except (InputError, GeneratorExit) as ending:
             last: list[LiveUpdate] = []
             with suppress(InputError):  # a disk that is still full
