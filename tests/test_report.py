@@ -202,14 +202,16 @@ def test_a_long_report_without_its_audio_says_what_is_missing(browser, tmp_path,
 
 def test_names_warnings_and_transcripts_stay_text(browser, tmp_path):
     said = Utterance(source_id=2, start_s=8, end_s=19, azimuth_deg=90, elevation_deg=0, text=HOSTILE)
+    utterances = said, replace(said, text="")
     sources = source(1, 0, is_speech=False), source(2, 90, is_speech=True)
-    scene = scene_of(*sources, array=HOSTILE + "\udce9" + "x" * 200, warnings=(HOSTILE,), utterances=(said,))
+    scene = scene_of(*sources, array=HOSTILE + "\udce9" + "x" * 200, warnings=(HOSTILE,), utterances=utterances)
     name = "<img src=x onerror='window.pwned=1'>&amp;.wav"
     with clean_page(browser, written(tmp_path, scene, name=name).as_uri(), width=360) as page:
         assert page.text_content("h1") == name
         assert all(HOSTILE in page.text_content(part) for part in ("#facts", "#warnings", "#transcript"))
         assert page.locator(".tag").all_text_contents() == ["not speech", "speech"]
-        page.locator("#transcript button").click()
+        assert page.locator("#transcript i").all_text_contents() == ["not recognized"]
+        page.locator("#transcript button").first.click()
         hear(page, 2, past_s=8)
 
 
@@ -223,9 +225,12 @@ def test_a_notebook_shows_and_plays_the_start_of_a_scene(browser, tmp_path, monk
     monkeypatch.setattr(report, "MOST_NOTEBOOK_SAMPLES", 2 * 15 * RATE)
     whole = report.notebook_html(scene_of(source(1, 32), array=HOSTILE), Backdrop(sketch_of(RING), tone(1)))
     located = report.notebook_html(scene_of(source(1, -97, audio=None)), None)
-    (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{whole}{located}", encoding="utf-8")
+    notebook = f"<meta charset=utf-8><div hidden>{located}</div>{whole}"
+    (tmp_path / "notebook.html").write_text(notebook, encoding="utf-8")
     with clean_page(browser, (tmp_path / "notebook.html").as_uri()) as page:
-        first, second = (frame.element_handle().content_frame() for frame in page.locator("iframe").all())
+        page.evaluate("document.querySelector('div').hidden = false")  # as when a collapsed cell is opened
+        second, first = (frame.element_handle().content_frame() for frame in page.locator("iframe").all())
+        second.wait_for_selector("#timeline .run", state="attached")
         assert compass_azimuths_deg(first) == pytest.approx({1: 32}, abs=0.5)
         assert compass_azimuths_deg(second) == pytest.approx({1: -97}, abs=0.5)
         assert HOSTILE in first.text_content("#facts") and "first 15.0 s" in first.text_content("#hint")

@@ -29,9 +29,10 @@ from barnowl.jobs.listen import LiveUpdate
 from barnowl.results import TrackedSource
 from barnowl.view import server as serving
 from barnowl.view.access import TOKEN_VARIABLE, host_and_port
-from barnowl.view.feed import HISTORY_S, Feed
+from barnowl.view.feed import Feed
 from barnowl.view.server import ViewServer
 
+HISTORY_S = 15.0  # in place of a minute, which takes long to fill
 PATIENCE_S = 60  # only ends a test that hangs
 SWING = np.float32([1, -1] * (HOP // 2))
 MIC_GAINS = np.float32([0.1, 0.01, 0, 0.001])
@@ -52,6 +53,7 @@ def plain_setting(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
     monkeypatch.setattr(stream, "follower_for", EchoFollower)
+    monkeypatch.setattr("barnowl.view.feed.HISTORY_S", HISTORY_S)
     Path("array.toml").write_text(f"positions_m = {ring(4).tolist()}\n")
 
 
@@ -121,7 +123,8 @@ def test_it_is_for_this_machine_and_its_own_page():
                 assert status(port, path, Origin=origin) == 403
             assert status(port, path, Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="audio") == 403
         assert status(port, Host="localhost:9") == status(port, Host="[::1]") == 200  # as through a tunnel
-        assert status(port, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document") == 200
+        link = {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}
+        assert [status(port, path, **link) for path in ("/", "/updates", "/audio/mixture")] == [200, 403, 403]
         assert status(port, "/../server.py") == status(port, "/audio/0") == 404
 
 
@@ -153,7 +156,7 @@ def test_a_bad_address_is_explained(address):
 
 
 def test_a_stalled_reader_holds_up_no_one_and_learns_what_it_missed():
-    hop_count = 2 * round(HISTORY_S * RATE / HOP)
+    hop_count = 2000  # more than the history and the sockets hold
     with serving_room() as room, get(room.port, "/updates") as stalled, get(room.port, "/updates") as prompt:
         times_s = []
         for _ in range(hop_count // 50):
@@ -194,18 +197,20 @@ def test_sound_runs_on_the_inputs_clock():
 def test_the_page_draws_history_levels_and_load(browser):
     with serving_room(name=HOSTILE) as room:
         room.sound(1, {}, warnings=("Before: " + HOSTILE,))
-        room.sound(2499, {})
-        room.sound(625, {1: 30.0})  # from 80 s to 100 s
+        room.sound(624, {})
+        room.sound(156, {1: 30.0})  # from 20 s to 25 s
         with clean_page(browser, room.server.url, width=360) as page:
             page.wait_for_selector("#compass .marker")
-            room.sound(624, {1: 120.0, 2: -60.0})
-            said = {"source_id": 2, "start_s": 110, "end_s": 119, "azimuth_deg": -60, "text": HOSTILE}
-            room.sound(1, {1: 120.0, 2: -60.0}, {"utterances": [said]}, warnings=(HOSTILE,), lost_samples=1, overruns=3)
+            room.sound(155, {1: 120.0, 2: -60.0})
+            said = {"source_id": 2, "start_s": 25, "end_s": 29, "azimuth_deg": -60, "text": HOSTILE}
+            words = {"utterances": [said], "backlog_s": 6.5}
+            room.sound(1, {1: 120.0, 2: -60.0}, words, warnings=(HOSTILE,), lost_samples=1, overruns=3)
             page.get_by_text("3 overruns").wait_for()
             assert compass_azimuths_deg(page) == pytest.approx({1: 120, 2: -60}, abs=0.5)
             times, azimuths = timeline_extent(page, 1)
             assert times == pytest.approx((1 / 3, 1), abs=0.01) and azimuths == pytest.approx((30, 120), abs=0.5)
             assert page.locator("#mics output").all_text_contents() == ["−20", "−40", "silent", "−60"]
+            assert "7 s of speech wait" in page.text_content("#shortfalls")
             assert page.text_content("#load") == "25% of real time"
             assert page.locator("#warnings li").all_text_contents() == ["Before: " + HOSTILE, HOSTILE]
             assert all(HOSTILE in page.text_content(part) for part in ("h1", "#facts", "#transcript"))
@@ -253,6 +258,17 @@ def test_a_file_is_shown_at_its_own_pace_with_the_same_lines(monkeypatch):
     plain, viewed = (CliRunner().invoke(app, line + more, catch_exceptions=False) for more in ([], ["--view-at", "0"]))
     assert viewed.exit_code == 0 and viewed.stdout == plain.stdout
     assert waits_s[-1] == pytest.approx(3 - HOP / RATE)
+
+
+def test_the_load_includes_what_follows_the_stream(monkeypatch):
+    soundfile.write("talk.wav", noise(HOP), RATE, "FLOAT")
+    now_s, spent_s = [0.0], []
+    monkeypatch.setattr("barnowl.jobs.listen.time", type("Clock", (), {"perf_counter": lambda: now_s[-1]}))
+    monkeypatch.setattr("barnowl.jobs.listen.LiveFolder.add", lambda *_: now_s.append(now_s[-1] + 1))
+    listener = barnowl.listen(barnowl.load_array("array.toml"), input="talk.wav", out_dir="out")
+    listener.on_block = lambda _, seconds: spent_s.append(seconds)
+    list(listener)
+    assert set(spent_s) == {1}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals are POSIX's")

@@ -24,6 +24,11 @@ class _ReadOnlyArrays:
                 view.flags.writeable = False
                 object.__setattr__(self, attribute.name, view)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickling and copying make arrays writeable."""
+        self.__dict__.update(state)
+        self.__post_init__()
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -65,7 +70,7 @@ class Source(_ReadOnlyArrays):
         level_db: Its power relative to the mixture's.
         confidence: From 0 to 1; it ranks the evidence and is not a probability.
         ambiguity: What the array cannot tell from this direction: its "mirror" image in a flat array, the "cone"
-            round a line, or "none".
+            round a line, a head's "front-back", or "none".
         segments: When it sounds.
         track: Where it is while it sounds, in order of time.
         audio: float32 (sample,) as the reference microphone heard it, or (sample, mic) with `all_channels`.

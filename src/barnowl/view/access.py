@@ -59,13 +59,13 @@ class Access:
         names = frozenset({"localhost", host, machine, f"{machine.partition('.')[0]}.local"})
         return Access(False, names, token or secrets.token_urlsafe(16))
 
-    def refusal(self, query: str, headers: Message) -> str | None:
+    def refusal(self, path: str, query: str, headers: Message) -> str | None:
         """Why a request is refused, if it is."""
         host = headers.get("Host", "")
         if not self._is_own(host):  # a site can point a name of its own at this machine
             return "The view does not answer to that host name. Use the address that barnowl printed."
         is_foreign = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        is_followed_link = headers.get("Sec-Fetch-Dest") == "document"
+        is_followed_link = path == "/" and headers.get("Sec-Fetch-Dest") == "document"  # the rest would be downloads
         if headers.get("Origin", f"http://{host}") != f"http://{host}" or (is_foreign and not is_followed_link):
             return "Pages of other sites may not read the view."
         given = parse_qs(query).get("token", [headers.get("Authorization", "").removeprefix("Bearer ")])[0]

@@ -10,6 +10,7 @@ from typing import Any
 
 from barnowl.backdrop import Backdrop, Sketch
 from barnowl.io.report_file import copy_name
+from barnowl.io.scene_file import source_summary
 from barnowl.results import Scene, Source
 from barnowl.view import spectrogram
 from barnowl.view.page import MIXTURE, base64_text, page
@@ -111,14 +112,7 @@ def _report(
 
 
 def _source_entry(source: Source) -> dict[str, Any]:
-    return {
-        "id": source.id,
-        "azimuth_deg": source.azimuth_deg,
-        "elevation_deg": source.elevation_deg,
-        "level_db": source.level_db,
-        "confidence": source.confidence,
-        "ambiguity": source.ambiguity,
-        "is_speech": source.is_speech,
+    return source_summary(source) | {
         "segments": [(round(s.start_s, 3), round(s.end_s, 3)) for s in source.segments],
         "track": [(round(p.time_s, 3), round(p.azimuth_deg, 1), round(p.elevation_deg, 1)) for p in source.track],
     }

@@ -125,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         feed = self.server.feed
         assert feed
-        if refusal := self.server.access.refusal(query, self.headers):
+        if refusal := self.server.access.refusal(path, query, self.headers):
             self._refuse(HTTPStatus.FORBIDDEN, refusal)
         elif path == "/":
             self._send("text/html; charset=utf-8", [feed.page().encode()])

@@ -101,7 +101,8 @@ function addUtterance(utterance, length_s, onClick) {
   const who = element("b", {}, nameOf(utterance.source_id));
   const about = element("span", { class: "about" }, who);
   about.append(...separated([degrees(utterance.azimuth_deg), clock(utterance.start_s, length_s)]));
-  const content = element(onClick ? "button" : "div", {}, about, element("bdi", {}, utterance.text));
+  const words = utterance.text ? element("bdi", {}, utterance.text) : element("i", {}, "not recognized");
+  const content = element(onClick ? "button" : "div", {}, about, words);
   if (onClick) content.addEventListener("click", onClick);
   byId("said").hidden = false;
   return byId("transcript").appendChild(coloured(element("li", {}, content), utterance.source_id));

@@ -77,7 +77,7 @@ function laneFor(id) {
 }
 
 function draw() {
-  const { time_s, sources, load } = state.line ?? { time_s: 0, sources: [], load: 0 };
+  const { time_s, sources, load, backlog_s } = state.line ?? { time_s: 0, sources: [], load: 0 };
   const to_s = Math.max(time_s, SHORTEST_SPAN_S);
   drawTimeline(Math.max(to_s - data.history_s, 0), to_s, [...histories.values()], "No source in the last minute");
   drawCompass(sources.map((source) => ({ ...source, chosen: source.id === ear.id })));
@@ -112,6 +112,7 @@ function draw() {
   byId("load-meter").classList.toggle("bad", load > HIGH_LOAD || isShedding);
   byId("shortfalls").textContent =
     (isShedding ? "Behind, so shedding work: new sources wait. " : "") +
+    (backlog_s ? `${Math.ceil(backlog_s)} s of speech wait for the recognizer. ` : "") +
     (state.overruns ? `Input was lost in ${counted(state.overruns, "overrun")}.` : "");
 }
 

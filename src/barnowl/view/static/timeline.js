@@ -28,6 +28,7 @@ function twinRuns({ runs, ambiguity }) {
 function drawTimeline(from_s, to_s, sources, emptyText) {
   const svg = byId("timeline");
   const { width, height } = svg.getBoundingClientRect();
+  if (!height) return; // in a frame that is hidden or not laid out yet; it is drawn when it gets a size
   const bottom = height - AXIS_PX;
   const x = (time) => ((time - from_s) / (to_s - from_s)) * width;
   const y = (azimuth) => PLOT_TOP_PX + ((180 - azimuth) / 360) * (bottom - PLOT_TOP_PX);
