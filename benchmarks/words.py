@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import argparse
 import csv
-import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -130,7 +129,6 @@ def main(load: Callable[..., Recognizer] = Whisper) -> None:
     parser.add_argument("--outputs", default=OUTPUTS, help="filters; +dry adds dereverberate")
     given = parser.parse_args()
 
-    sys.path.remove(str(Path(__file__).resolve().parent))  # transformers would take kernels.py for its own package
     from transformers import WhisperTokenizer
 
     recognizer, array = load(given.model, "en", threads=1), barnowl.load_array(ARRAY)

@@ -8,7 +8,6 @@ The scenes of words.py, in which two people talk at once without a break, are pl
 from __future__ import annotations
 
 import argparse
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -45,7 +44,6 @@ def main() -> None:
     parser.add_argument("--models", default="openai/whisper-tiny,openai/whisper-base,openai/whisper-small")
     parser.add_argument("--scenes", type=int, default=5)
     given = parser.parse_args()
-    sys.path.remove(str(Path(__file__).resolve().parent))  # as in words.py
 
     array = barnowl.load_array(ARRAY)
     chosen = pairs(given.data / "speech")[15:][: given.scenes]

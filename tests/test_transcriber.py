@@ -3,6 +3,7 @@ import threading
 
 import numpy as np
 import pytest
+from models import needs_voice
 from rendering import plane_wave, si_sdr_db, speech
 from sounds import RATE, mixed, placed
 from talking import RING, Ear, conversation, deaf
@@ -12,6 +13,7 @@ from barnowl.arrays.directions import unit_vectors
 from barnowl.jobs.rehearing import counterparts
 from barnowl.jobs.transcriber import Transcriber
 
+pytestmark = needs_voice
 PATIENCE_S = 30  # only a broken test waits this long
 
 
@@ -134,6 +136,7 @@ def test_closing_does_not_wait_and_tells_what_was_left():
 def test_a_recognizer_that_raises_is_asked_again():
     answers = iter([deaf, lambda _: "words"])
     with Transcriber(new_stream(), lambda samples: next(answers)(samples)) as transcriber:
+        transcriber.warm_up()
         utterances = [u for update in sentences(2) for u in transcriber.push(update)] + transcriber.flush()
     assert [u.text for u in utterances] == ["", "words"]
     assert "no licence" in transcriber.warnings()[0] and transcriber.speakers == {1}

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from models import absent, needs_whisper
 from rendering import plane_wave
 from sounds import RATE, at_level, mixed
 from talking import RING
@@ -20,13 +21,17 @@ KEY_WORDS = {30: {"bring", "blue", "workshop", "shelf", "kitchen"}, -100: {"last
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper(MODEL, "English", threads=1)
+    try:
+        return Whisper(MODEL, "English", threads=1)
+    except InputError as error:  # without the extra, or without the network before the first download
+        absent(str(error))
 
 
 def words_of(text):
     return set(re.findall(r"\w+", text.lower()))
 
 
+@needs_whisper
 def test_two_overlapping_sentences_are_told_apart(whisper, capfd):
     sounds = [at_level(np.pad(clip, (0, 8 * RATE - len(clip)))) for clip in dry_speech()[:2]]
     images = {azimuth: plane_wave(sound, RING, azimuth) for azimuth, sound in zip(KEY_WORDS, sounds, strict=True)}
@@ -50,6 +55,7 @@ def test_more_than_its_window_is_refused_and_not_cut_short(whisper):
         whisper(np.zeros(31 * RATE, np.float32))
 
 
+@needs_whisper
 @pytest.mark.parametrize("config", [None, "{", '{"model_type": "bert"}', '{"model_type": "whisper"}'])
 def test_a_folder_without_a_whisper_model_is_refused(tmp_path, config):
     if config:
