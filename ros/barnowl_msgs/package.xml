@@ -3,7 +3,8 @@
   <name>barnowl_msgs</name>
   <version>0.1.0</version>
   <description>Tracks and separated audio from barnowl</description>
-  <maintainer email="barnowl@example.org">The barnowl project</maintainer>
+  <!-- The format demands an address. The project has none, and .invalid is reserved for saying so. -->
+  <maintainer email="none@barnowl.invalid">The barnowl project</maintainer>
   <license>As barnowl</license>
 
   <buildtool_depend>ament_cmake</buildtool_depend>

@@ -3,7 +3,8 @@
   <name>barnowl_ros</name>
   <version>0.1.0</version>
   <description>Launches barnowl, which counts, tracks and separates sound sources. Install it with pip first.</description>
-  <maintainer email="barnowl@example.org">The barnowl project</maintainer>
+  <!-- The format demands an address. The project has none, and .invalid is reserved for saying so. -->
+  <maintainer email="none@barnowl.invalid">The barnowl project</maintainer>
   <license>As barnowl</license>
 
   <buildtool_depend>ament_cmake</buildtool_depend>
