@@ -1,7 +1,7 @@
-"""Direction errors before and after calibrating from 12 directions in a noisy room. Exits 1 unless their mean over
-the spheres halves.
+"""Direction errors before and after calibrating from 12 directions in a noisy room. Exits 1 unless the sweep, and
+speech too, halve the error on each sphere.
 
-python benchmarks/calibration.py [--seed N] [--trials N] [BODY ...]
+python benchmarks/calibration.py [--seed N] [--trials N] [--label-error DEG] [BODY ...]
 
 The measured bodies need BARNOWL_DATA. Calibration and trials take place in different rooms, with different voices.
 """
@@ -38,7 +38,7 @@ from barnowl.setup.sweep import calibration_sweep
 
 RATE = 16_000
 CLOCK_ERROR = 1e-4  # of the loudspeaker against the recorder
-PLACING_ERROR_DEG, BUILDING_ERROR_M, GAIN_ERROR_DB = 1.0, 0.002, 1.0  # standard deviations
+LABEL_ERROR_DEG, BUILDING_ERROR_M, GAIN_ERROR_DB = 1.0, 0.002, 1.0  # standard deviations
 MISSED_DEG = 90.0
 SOUNDS = ("sweep", "speech")
 
@@ -126,12 +126,12 @@ def played(sound, number):
     return soxr.resample(calibration_sweep(RATE), RATE, RATE * (1 + CLOCK_ERROR))
 
 
-def recordings(subject, sound, random):
+def recordings(subject, sound, label_error_deg, random):
     """From 12 directions on the horizon, 1.5 m away."""
     room, pairs = Room(subject.body, rt60_s=0.5, snr_db=20), []
     for n, azimuth_deg in enumerate(range(0, 360, 30)):
         label = subject.nearest(azimuth_deg, 0)
-        placed = label + random.normal(0, PLACING_ERROR_DEG, 2) * (subject.known is None)
+        placed = label + random.normal(0, label_error_deg, 2) * (subject.known is None)
         pairs.append((room.record(played(sound, n), *placed, seed=random.integers(2**32)), tuple(label)))
     return pairs
 
@@ -164,13 +164,14 @@ def stairway(random):
     return Subject(None, barnowl.Array.from_positions([[0, 0.085, 0], [0, -0.085, 0]])), scenes, pairs
 
 
-def simulated(name, count, random):
+def simulated(name, count, label_error_deg, random):
     subject = (SPHERES | MEASURED)[name](random)
-    return subject, trials(subject, count, random), {sound: recordings(subject, sound, random) for sound in SOUNDS}
+    scenes = trials(subject, count, random)
+    return subject, scenes, {sound: recordings(subject, sound, label_error_deg, random) for sound in SOUNDS}
 
 
 def errors_deg(array, scenes):
-    """(trial,) from the truth to the surest source, on the sphere; and how many trials had just one source."""
+    """(trial,) from the truth to the loudest source, on the sphere; and how many trials had just one source."""
     errors, counted = [], 0
     for audio, truth in scenes:
         sources = barnowl.locate(audio, RATE, array, threads=1).sources
@@ -206,11 +207,14 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--trials", type=int, default=40)
-    given, spheres_deg = parser.parse_args(), []
+    parser.add_argument("--label-error", type=float, default=LABEL_ERROR_DEG, help="a standard deviation, in degrees")
+    given, misses = parser.parse_args(), []
     print("body       steering    error: mean, median  one source  match  calibrating  locating  steering table")
     for name in given.bodies:
         random = np.random.default_rng(given.seed)
-        subject, scenes, pairs = stairway(random) if name == "stairway" else simulated(name, given.trials, random)
+        subject, scenes, pairs = (
+            stairway(random) if name == "stairway" else simulated(name, given.trials, given.label_error, random)
+        )
         means_deg = []
         for sound in SOUNDS:
             calibrating_s, array = cpu_s(calibrate, pairs[sound], subject.nominal, rate=RATE)
@@ -219,13 +223,12 @@ def main() -> int:
             means_deg.append(report(name, sound, array, scenes, f"{after:.2f}", calibrating_s))
         if subject.exact:
             report(name, "exact", subject.exact, scenes)
-            spheres_deg.append(means_deg)
-            print(f"{name:11}share of the error left: {np.round(np.divide(means_deg[1:], means_deg[0]), 2)}")
-    if not spheres_deg:
-        return 0
-    free_deg, sweep_deg, speech_deg = np.mean(spheres_deg, axis=0)
-    print(f"Over the spheres: free field {free_deg:.2f}°, sweep {sweep_deg:.2f}°, speech {speech_deg:.2f}°")
-    return int(max(sweep_deg, speech_deg) > free_deg / 2)
+            for sound, share in zip(SOUNDS, np.divide(means_deg[1:], means_deg[0]), strict=True):
+                print(f"{name:11}{sound:12}leaves {share:.1%} of the error: {'NOT ' * bool(share > 0.5)}halved")
+                misses += [f"{sound} on {name}"] * bool(share > 0.5)
+    if misses:
+        print(f"Not halved: {', '.join(misses)}")
+    return int(bool(misses))
 
 
 if __name__ == "__main__":
