@@ -27,13 +27,8 @@ class FreeField:
     @staticmethod
     def checked(positions_m: ArrayLike, speed_of_sound_m_s: float, front: ArrayLike | None) -> FreeField:
         """Build from a user's values, naming what is wrong with them."""
-        speed = finite_numbers("speed_of_sound_m_s", speed_of_sound_m_s)
-        if speed.shape != () or not _SPEED_RANGE_M_S[0] <= speed <= _SPEED_RANGE_M_S[1]:
-            raise InputError(
-                f"speed_of_sound_m_s is {speed_of_sound_m_s!r}; expected metres per second, from "
-                f"{_SPEED_RANGE_M_S[0]:g} to {_SPEED_RANGE_M_S[1]:g} (343 in air)."
-            )
-        return FreeField(_checked_positions(positions_m), float(speed), None).facing(front)
+        speed = checked_speed(speed_of_sound_m_s)
+        return FreeField(_checked_positions(positions_m), speed, None).facing(front)
 
     @property
     def mic_count(self) -> int:
@@ -82,6 +77,16 @@ class FreeField:
         turned = replace(self, positions_m=positions_m, front=None if self.front is None else rotation @ self.front)
         keeps_side = turned.symmetry.ambiguity == "none" or np.allclose(turned.symmetry.front, side)
         return turned if keeps_side else replace(turned, front=side)
+
+
+def checked_speed(speed_of_sound_m_s: float) -> float:
+    speed = finite_numbers("speed_of_sound_m_s", speed_of_sound_m_s)
+    if speed.shape != () or not _SPEED_RANGE_M_S[0] <= speed <= _SPEED_RANGE_M_S[1]:
+        raise InputError(
+            f"speed_of_sound_m_s is {speed_of_sound_m_s!r}; expected metres per second, from "
+            f"{_SPEED_RANGE_M_S[0]:g} to {_SPEED_RANGE_M_S[1]:g} (343 in air)."
+        )
+    return float(speed)
 
 
 def check_mic_count(count: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats, far_places, spiral, unit_vectors
+from barnowl.arrays.free_field import checked_speed
 from barnowl.arrays.head_measured import MeasuredEars
 from barnowl.arrays.sphere import sphere_transfer
 from barnowl.arrays.symmetry import Symmetry
@@ -62,7 +63,7 @@ class Head:
                 f"The head's radius is {radius_m!r}; expected metres, from {least:g} to {most:g}. "
                 "A person's is about 0.0875."
             )
-        return Head(SphereEars(radius_m / speed_of_sound_m_s))
+        return Head(SphereEars(radius_m / checked_speed(speed_of_sound_m_s)))
 
     @property
     def mic_count(self) -> int:
@@ -76,9 +77,8 @@ class Head:
     def symmetry(self) -> Symmetry:
         """Its `axis` runs through the ears, toward the left one."""
         axes = _EAR_AXES @ self.rotation.T
-        if self.is_measured:
-            return Symmetry("none", axes, np.ones(3), axes[2])
-        return Symmetry("cone", axes, np.array([1.0, 0, 0]), axes[1])
+        whole = Symmetry("none", axes, np.ones(3), axes[2])
+        return whole if self.is_measured else whole.lateral()
 
     @cached_property
     def gaps_s(self) -> Floats:
@@ -89,8 +89,12 @@ class Head:
         """(place, 4) close enough together that one of them stands for any direction that the head knows."""
         return far_places(self.ears.searched @ self.rotation.T)
 
+    def transfer(self, vectors: Floats, frequencies_hz: Floats) -> NDArray[np.complex64]:
+        """(direction, mic, freq) the HRTFs of unit vectors (direction, 3) in the array's frame."""
+        return self.ears.transfer(vectors @ self.rotation, frequencies_hz)[:, self.order]
+
     def steering(self, places: Floats, frequencies_hz: Floats) -> NDArray[np.complex64]:
-        transfer = self.ears.transfer(places[:, :3] @ self.rotation, frequencies_hz)[:, self.order]
+        transfer = self.transfer(places[:, :3], frequencies_hz)
         return np.asarray(transfer / np.sqrt((transfer.real**2 + transfer.imag**2).mean(1, keepdims=True) + 1e-30))
 
     def diffuse(self, frequencies_hz: Floats) -> NDArray[np.complex64]:

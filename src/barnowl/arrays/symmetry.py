@@ -59,6 +59,10 @@ class Symmetry:
     def axis(self) -> Floats:
         return np.asarray(self.axes[0])
 
+    def lateral(self) -> Symmetry:
+        """What is left when only the angle to the first axis is known. The second is then the front."""
+        return Symmetry("cone", self.axes, np.array([1.0, 0, 0]), self.axes[1])
+
     def picks_side(self, front: Floats) -> bool:
         return self.ambiguity == "none" or bool(front @ self.front > _LEAST_SINE)
 

@@ -29,10 +29,11 @@ class Truth:
 
 @dataclass(frozen=True)
 class Labels:
-    """The truth of each recording, and the array if the file describes it."""
+    """The truth of each recording, and the array and its channels if the file describes them."""
 
     recordings: list[Truth]
     array: Array | None
+    channels: list[int] | None
 
 
 def labels_json(array: Array, recording_name: str, entry: dict[str, Any], **notes: Any) -> str:
@@ -57,7 +58,7 @@ def read_labels(path: Path) -> Labels:
         positions_m = optional(document, "mic_positions_m", POSITIONS)
         channels = optional(document, "channels", CHANNELS)
         array = None if positions_m is None else Array.from_positions(positions_m, channels=channels)
-        return Labels([_truth(name, required(files, name, TABLE), path.parent) for name in files], array)
+        return Labels([_truth(name, required(files, name, TABLE), path.parent) for name in files], array, channels)
 
 
 def _truth(name: str, entry: dict[str, Any], folder: Path) -> Truth:

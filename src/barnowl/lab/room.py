@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,24 @@ def room_responses(
     source_m: (3,), from the centre of the microphones.
     rt60_s: Sets the walls' absorption by Sabine's formula; 0 is no walls at all.
     """
+    room = _shoebox(mics_m, source_m, room_m, rt60_s, rate, speed_of_sound_m_s)
+    room.compute_rir()
+    taps = max(len(response) for (response,) in room.rir)
+    return np.stack([np.pad(response, (0, taps - len(response))) for (response,) in room.rir], axis=1)
+
+
+def image_sources(
+    source_m: Floats, room_m: Room, rt60_s: float, rate: int, speed_of_sound_m_s: float
+) -> tuple[Floats, Floats]:
+    """(image, 3) the source and its images, from the array's centre; and (image,) what the walls leave of each."""
+    room = _shoebox(np.zeros((1, 3)), source_m, room_m, rt60_s, rate, speed_of_sound_m_s)
+    room.image_source_model()
+    return room.sources[0].images.T - room.mic_array.R.T, room.sources[0].damping[0]
+
+
+def _shoebox(
+    mics_m: Floats, source_m: Floats, room_m: Room, rt60_s: float, rate: int, speed_of_sound_m_s: float
+) -> Any:
     acoustics = _pyroomacoustics()
     source = f"A source {np.linalg.norm(source_m):.3g} m away"
     centre_m = np.multiply(room_m, ARRAY_PLACE)
@@ -44,9 +63,7 @@ def room_responses(
     room.set_sound_speed(speed_of_sound_m_s)
     room.add_microphone_array(mics_m.T)
     room.add_source(source_m)
-    room.compute_rir()
-    taps = max(len(response) for (response,) in room.rir)
-    return np.stack([np.pad(response, (0, taps - len(response))) for (response,) in room.rir], axis=1)
+    return room
 
 
 def _pyroomacoustics() -> ModuleType:

@@ -98,7 +98,7 @@ def score(
         raise InputError(f"The tolerance is {tolerance_deg:g} degrees; expected more than 0 and at most 180.")
     labels = Path(labels)
     known = read_labels(labels)
-    array = array or known.array
+    array, channels = array or known.array, array.channels if array else known.channels
     given = [results] if isinstance(results, str | os.PathLike) else results
     scenes = [read_scene(file) for path in given for file in _scene_files(Path(path), labels)]
     scene_of = _scenes_by_truth(scenes, known.recordings, labels)
@@ -109,7 +109,7 @@ def score(
             progress("Scoring", done / len(scene_of))
         truth = known.recordings[index]
         comparisons.append(comparison := _comparison(truth, scene, array, with_elevation))
-        matches = _matches(truth, scene, comparison, tolerance_deg, with_pesq and has_pesq())
+        matches = _matches(truth, scene, comparison, channels, tolerance_deg, with_pesq and has_pesq())
         recordings.append(RecordingScore(truth.recording.name, comparison.by_azimuth, matches))
 
     warnings = list(filter(None, [frame_advice(comparisons, tolerance_deg)]))
@@ -117,7 +117,7 @@ def score(
         warnings.append(
             f"{unscored} of the {len(known.recordings)} labelled recordings have no result and are left out."
         )
-    if array is None and any(source.ambiguity != "none" for scene in scenes for source in scene.sources):
+    if array is None and any(source.ambiguity in ("mirror", "cone") for scene in scenes for source in scene.sources):
         warnings.append(
             "The labels have no array, so directions that it cannot tell apart differ. Give it with --array."
         )
@@ -168,7 +168,12 @@ def _comparison(truth: Truth, scene: SavedScene, array: Array | None, with_eleva
 
 
 def _matches(
-    truth: Truth, scene: SavedScene, comparison: Comparison, tolerance_deg: float, with_pesq: bool
+    truth: Truth,
+    scene: SavedScene,
+    comparison: Comparison,
+    channels: Sequence[int] | None,
+    tolerance_deg: float,
+    with_pesq: bool,
 ) -> tuple[Match, ...]:
     pairs = comparison.pairs(tolerance_deg)
     errors_deg = comparison.errors_deg(comparison.labelled_deg)
@@ -183,7 +188,7 @@ def _matches(
             continue
         found = pairs[label]
         source = scene.sources[found]
-        measures = _audio_measures(truth, label, source, scene.reference_mic, comparison.array, with_pesq)
+        measures = _audio_measures(truth, label, source, scene.reference_mic, channels, with_pesq)
         if truth.elevation_deg and source.ambiguity != "cone":
             measures["elevation_error_deg"] = float(abs(true_up_deg[label] - found_up_deg[found]))
         measures["error_deg"] = float(errors_deg[label, found])
@@ -197,7 +202,7 @@ def _direction_deg(source: SavedSource) -> tuple[float, float]:
 
 
 def _audio_measures(
-    truth: Truth, label: int, source: SavedSource, mic: int, array: Array | None, with_pesq: bool
+    truth: Truth, label: int, source: SavedSource, mic: int, channels: Sequence[int] | None, with_pesq: bool
 ) -> dict[str, float | None]:
     if not truth.references or source.audio is None:
         return {}
@@ -207,7 +212,7 @@ def _audio_measures(
     ratio_db = si_sdr_db(estimate, reference)
     measures: dict[str, float | None] = {"si_sdr_db": ratio_db}
     if truth.recording.is_file():
-        channel = array.channels[mic] if array and array.channels and mic < array.mic_count else mic
+        channel = channels[mic] if channels and mic < len(channels) else mic
         unprocessed = _channel(truth.recording, channel, read_audio(truth.recording), separated)
         measures["si_sdr_gain_db"] = ratio_db - si_sdr_db(unprocessed, reference)
     if with_pesq:

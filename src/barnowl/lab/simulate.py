@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.arrays.array import Array
-from barnowl.arrays.directions import angle_between_deg, unit_vectors
+from barnowl.arrays.array import Array, check_array
+from barnowl.arrays.directions import Floats, angle_between_deg, unit_vectors
 from barnowl.conditioning.samples import SHORTEST_S, checked_rate
 from barnowl.errors import InputError
 from barnowl.io.audio_file import Audio, read_audio
@@ -19,6 +19,7 @@ from barnowl.io.output_folder import OutputFolder
 from barnowl.io.problems import PathLike
 from barnowl.lab import defaults
 from barnowl.lab.assets import ASSET_RATE, dry_speech
+from barnowl.lab.body import body_responses
 from barnowl.lab.labels import LABELS_NAME
 from barnowl.lab.room import LEAST_CLEARANCE_M, Room, room_responses
 from barnowl.lab.simulation import SIMULATION_NAMES, Placement, Simulation, mix
@@ -50,7 +51,7 @@ def simulate(
     """Simulate sources in a shoebox room. The same arguments give the same samples.
 
     Args:
-        array: It must have positions.
+        array: Of any kind. A head or a measured array hears every echo through its own responses.
         sources: Each an azimuth, (azimuth, elevation) or (azimuth, elevation, distance), in degrees and metres from
             the centre of the microphones. Elevations default to 0 and distances are drawn at random.
         count: The number of sources; those beyond `sources` stand at random azimuths. By default there are as many
@@ -64,8 +65,7 @@ def simulate(
         seed: Draws the placements, the shipped sentences and the noise.
         progress: Called with the current step and the share of the work done.
     """
-    if array.positions_m is None or array.speed_of_sound_m_s is None:
-        raise InputError(f"The array {array.name!r} has no positions, and simulating a room needs them.")
+    check_array(array)
     if count is None:
         count = max(len(sources), len(audio)) or defaults.SOURCE_COUNT
     _check_range("The number of sources", count, max(1, len(sources)), MOST_SOURCES)
@@ -83,9 +83,7 @@ def simulate(
     for done, placement in enumerate(placements):
         if progress:
             progress("Simulating the room", done / count)
-        responses.append(
-            room_responses(array.positions_m, placement.offset_m, room_m, rt60_s, rate, array.speed_of_sound_m_s)
-        )
+        responses.append(_responses(array, placement.offset_m, room_m, rt60_s, rate))
     mixture, references = mix(dry, responses, array, snr_db, noise_rng)
     names = [Path(path).name for path in audio] or "synthetic speech"
     settings = {"audio": names, "room_m": room_m, "rt60_s": rt60_s, "snr_db": snr_db, "seed": seed}
@@ -103,6 +101,12 @@ def simulate_to_folder(array: Array, out_dir: PathLike, *, overwrite: bool = Fal
     with folder.writing() as staging:
         simulation.write(staging)
     return simulation
+
+
+def _responses(array: Array, source_m: Floats, room_m: Room, rt60_s: float, rate: int) -> Floats:
+    if array.positions_m is None or array.speed_of_sound_m_s is None:
+        return body_responses(array.response, source_m, room_m, rt60_s, rate)
+    return room_responses(array.positions_m, source_m, room_m, rt60_s, rate, array.speed_of_sound_m_s)
 
 
 def _check_range(what: str, value: float, least: float, most: float) -> None:
