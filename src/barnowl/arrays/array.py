@@ -132,6 +132,13 @@ class Array:
         sectors = tuple(part for sector in self.sectors for part in sector.turned(matrix))
         return replace(self, response=self.response.turned(matrix), frame="robot", sectors=sectors)
 
+    def realigned(self, yaw_deg: float) -> Array:
+        """`mounted` at a yaw that was measured. A range of azimuths says where round the robot sources are wanted,
+        and stays; cones alone, as in ODAS's files, say where the board faces, and turn."""
+        matrix = mounting_rotation(yaw_deg, None)
+        sectors = (part for s in self.sectors for part in ([s] if s.width_deg < 360 else s.turned(matrix)))
+        return replace(self.mounted(yaw_deg=yaw_deg), sectors=tuple(sectors))
+
     def within(self, *sectors: Sector) -> Array:
         """The array that reports only sources in these sectors, in place of those that it had."""
         if not all(isinstance(sector, Sector) for sector in sectors):
@@ -180,19 +187,33 @@ class Array:
         """The direction that results would report for a source at each unit vector (n, 3)."""
         return self.response.symmetry.fold(np.asarray(vectors, np.float64))
 
-    def covers(self, vectors: ArrayLike) -> NDArray[np.bool_]:
-        """(n,) whether each unit vector (n, 3), or a direction that the array cannot tell from it, is in a sector."""
-        directions = np.asarray(vectors, np.float64).reshape(-1, 3)
-        return self._coverage.covers(directions) if self.sectors else np.ones(len(directions), bool)
+    def covers(self, vectors: ArrayLike, ambiguity: Ambiguity | None = None) -> NDArray[np.bool_]:
+        """(n,) whether each unit vector (n, 3), or a direction that the array cannot tell from it, is in a sector.
 
-    def on_covered_side(self, vectors: ArrayLike) -> Floats:
+        ambiguity: The source's own. Of one that is "front-back", only the angle to the left or right is known.
+        """
+        directions = np.asarray(vectors, np.float64).reshape(-1, 3)
+        if not self.sectors:
+            return np.ones(len(directions), bool)
+        return (self._lateral_coverage if ambiguity == "front-back" else self._coverage).covers(directions)
+
+    def on_covered_side(self, vectors: ArrayLike, ambiguity: Ambiguity | None = None) -> Floats:
         """`fold`, but in a sector where a direction that sounds the same lies in one. The last step before a result."""
         directions = np.asarray(vectors, np.float64).reshape(-1, 3)
-        return self._coverage.on_covered_side(directions) if self.sectors else self.fold(directions)
+        if not self.sectors:
+            return self.fold(directions)
+        sides = self._coverage.on_covered_side(directions)
+        if ambiguity == "front-back" and (moves := self.covers(sides, ambiguity) & ~self.covers(sides)).any():
+            return np.where(moves[:, None], self._lateral_coverage.on_covered_side(sides), sides)
+        return sides
 
     @cached_property
     def _coverage(self) -> Coverage:
         return Coverage(self.sectors, self.response.symmetry)
+
+    @cached_property
+    def _lateral_coverage(self) -> Coverage:
+        return Coverage(self.sectors, self.response.symmetry.lateral())
 
     def select(self, mics: list[int]) -> Array:
         """The array of these microphones alone."""

@@ -48,6 +48,7 @@ def calibrate(
     from barnowl.cli.terminal import command_terminal
     from barnowl.io import calibration_file
     from barnowl.io.array_file import load_array
+    from barnowl.io.output_file import OutputFile
     from barnowl.jobs import calibrate as job
 
     with command_terminal() as terminal:
@@ -61,7 +62,7 @@ def calibrate(
                 "robot.npz`; or only `--write-sweep sweep.wav`."
             )
         pairs, nominal = [_labelled(text) for text in recordings], load_array(array_file)
-        calibration_file.single_file(output, calibration_file.SUFFIX, overwrite)
+        OutputFile(output, calibration_file.SUFFIX, overwrite)
         with terminal.progress() as bar:
             array = job.calibrate(pairs, nominal, progress=bar)
         calibration_file.save_calibration(array, output, overwrite=overwrite)

@@ -51,8 +51,8 @@ def check(
     """
     from barnowl.cli.terminal import command_terminal
     from barnowl.io.array_file import load_array
-    from barnowl.io.calibration_file import single_file
     from barnowl.io.inputs import capture
+    from barnowl.io.output_file import OutputFile
     from barnowl.jobs import check as job
 
     with command_terminal() as terminal:
@@ -63,7 +63,7 @@ def check(
         array = load_array(array_file)
         if output and array.positions_m is None and output.resolve() == Path(array_file).resolve():
             raise InputError(f"{output}: The corrected file names this one as its base. Choose another name.")
-        folder = output and single_file(output, ".toml", overwrite)
+        corrected_file = output and OutputFile(output, ".toml", overwrite)
         if recording:
             checkup = job.check_files(
                 recording,
@@ -83,9 +83,9 @@ def check(
             print(json.dumps(job.checkup_document(checkup, array, toml), indent=2))
         else:
             _show(terminal, checkup, array.name, toml)
-        if output and folder and toml:
-            with folder.writing() as scratch:
-                (scratch / output.name).write_text(toml, encoding="utf-8")
+        if corrected_file and toml:
+            with corrected_file.writing() as file:
+                file.write(toml.encode())
             terminal.note(f"Wrote {output}")
         elif output:
             terminal.note(f"There is no corrected array file, so {output} was not written.")

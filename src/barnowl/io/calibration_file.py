@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import zipfile
 import zlib
 from dataclasses import asdict, replace
@@ -20,8 +19,20 @@ from barnowl.arrays.device import Device, Notes
 from barnowl.arrays.free_field import FreeField
 from barnowl.arrays.sectors import Cone, Sector
 from barnowl.errors import InputError
-from barnowl.io.documents import NUMBER, NUMBERS, TABLE, TEXT, WHOLE, Kind, check_format, optional, required
-from barnowl.io.output_folder import OutputFolder
+from barnowl.io.documents import (
+    FLAG,
+    NUMBER,
+    NUMBERS,
+    TABLE,
+    TABLES,
+    TEXT,
+    WHOLE,
+    Kind,
+    check_format,
+    optional,
+    required,
+)
+from barnowl.io.output_file import OutputFile
 from barnowl.io.problems import PathLike, naming
 from barnowl.results import Frame
 from barnowl.version import __version__
@@ -34,13 +45,8 @@ _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Python unpacks the oth
 _LARGEST_VALUE = 1e6
 _DAMAGED = "Expected a file that `barnowl calibrate` wrote; copy it again, or calibrate again."
 
-_TEXTS, _WHOLES, _TABLES = (
-    TEXT.listed("a list of texts"),
-    WHOLE.listed("a list of whole numbers"),
-    TABLE.listed("tables"),
-)
+_TEXTS, _WHOLES = TEXT.listed("a list of texts"), WHOLE.listed("a list of whole numbers")
 _FRAME = Kind(" or ".join(get_args(Frame)), lambda value: value in get_args(Frame))
-_FLAG = Kind("true or false", lambda value: isinstance(value, bool))
 _POSITIVE = Kind("a number from 0.01 to 100", lambda value: NUMBER.accepts(value) and 0.01 <= value <= 100)
 _SIZE = Kind("a number from 0 to 1000", lambda value: NUMBER.accepts(value) and 0 <= value <= 1000)
 _CONES = Kind(
@@ -52,7 +58,7 @@ _DEVICE = {
     "channel_count": WHOLE,
     "rate": WHOLE,
     "sample_format": TEXT,
-    "may_rotate": _FLAG,
+    "may_rotate": FLAG,
     "firmware": TEXT,
 }
 _NOTES = {"description": TEXT, "source": TEXT, "unverified": _TEXTS}
@@ -66,21 +72,6 @@ def calibration_of(array: Array) -> Calibrated:
     if not isinstance(array.response, Calibrated):
         raise InputError(f"The array {array.name!r} is not calibrated. Make one that is with barnowl.calibrate.")
     return array.response
-
-
-def single_file(path: PathLike, suffix: str, overwrite: bool) -> OutputFolder:
-    """Through which one file is written whole or not at all. Refuses now what writing would refuse later."""
-    path = Path(path)
-    if path.suffix.lower() != suffix:
-        raise InputError(f"{path}: Expected the name of a file that ends in {suffix}.")
-    folder = OutputFolder(path.parent, re.compile(re.escape(path.name)), path.name, overwrite)
-    with naming(path):
-        if path.exists() and not overwrite:
-            raise InputError(
-                "It exists. Choose another name, or replace it with --overwrite (overwrite=True in Python)."
-            )
-    folder.check()
-    return folder
 
 
 def save_calibration(array: Array, path: PathLike, *, overwrite: bool = False) -> None:
@@ -108,7 +99,7 @@ def save_calibration(array: Array, path: PathLike, *, overwrite: bool = False) -
     text = json.dumps(document, default=float).encode()
     if len(text) > _MOST_DOCUMENT_BYTES:
         raise InputError(f"The array's name, notes and sectors take over {_MOST_DOCUMENT_BYTES} bytes. Shorten them.")
-    with single_file(path, SUFFIX, overwrite).writing() as scratch, (scratch / Path(path).name).open("wb") as file:
+    with OutputFile(path, SUFFIX, overwrite).writing() as file:
         np.savez_compressed(
             file,
             document=np.frombuffer(text, np.uint8),
@@ -188,7 +179,7 @@ def _response(document: dict[str, Any], archive: zipfile.ZipFile) -> Calibrated:
         measurements=Measurements(directions, transfer, weights),
         residual=numbers("residual", np.complex64, bins, count + 1, mics),
         reach=required(document, "reach", _POSITIVE),
-        fits=tuple(DirectionFit(**_fields(fit, _FIT)) for fit in required(document, "fits", _TABLES)),
+        fits=tuple(DirectionFit(**_fields(fit, _FIT)) for fit in required(document, "fits", TABLES)),
         warnings=tuple(required(document, "warnings", _TEXTS)),
     )
 
@@ -202,7 +193,7 @@ def _array(document: dict[str, Any], response: Calibrated) -> Array:
         device=None if device is None else Device(**_fields(device, _DEVICE)),
         notes=Notes(**_fields(required(document, "notes", TABLE), _NOTES)),
     ).with_channels(optional(document, "channels", _WHOLES), required(document, "playback_channels", _WHOLES))
-    return array.within(*map(_sector, required(document, "sectors", _TABLES)))
+    return array.within(*map(_sector, required(document, "sectors", TABLES)))
 
 
 def _sector(table: dict[str, Any]) -> Sector:

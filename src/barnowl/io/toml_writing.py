@@ -1,4 +1,4 @@
-"""Writing an array of positions as the TOML that `toml_array.py` reads."""
+"""Writing the TOML that `toml_array.py` reads."""
 
 from __future__ import annotations
 
@@ -27,10 +27,12 @@ def toml_text(array: Array, response: FreeField) -> str:
         "speed_of_sound_m_s": None if response.speed_of_sound_m_s == 343 else response.speed_of_sound_m_s,
         "sectors": array.sectors or None,
     }
-    lines = [_assignment(key, value) for key, value in keys.items() if value is not None]
-    if array.device:
-        lines += ["", "[device]", *(_assignment(key, value) for key, value in _stated(array.device).items())]
-    return "\n".join(lines) + "\n"
+    return assignments(keys) + (f"\n[device]\n{assignments(_stated(array.device))}" if array.device else "")
+
+
+def assignments(keys: dict[str, Any]) -> str:
+    """A line for each key whose value is not None."""
+    return "".join(f"{_assignment(key, value)}\n" for key, value in keys.items() if value is not None)
 
 
 def _stated(record: Any) -> dict[str, Any]:

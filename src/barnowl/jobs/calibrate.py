@@ -17,10 +17,12 @@ from numpy.typing import ArrayLike
 from barnowl.arrays.array import Array, check_array
 from barnowl.arrays.calibrated import DirectionFit
 from barnowl.arrays.directions import Floats, unit_vectors
-from barnowl.conditioning.samples import Reader, microphone_signals
+from barnowl.conditioning.rotation import unrolled
+from barnowl.conditioning.samples import Reader
 from barnowl.errors import InputError
 from barnowl.io.audio_file import read_audio
-from barnowl.io.calibration_file import calibration_of, single_file
+from barnowl.io.calibration_file import calibration_of
+from barnowl.io.output_file import OutputFile
 from barnowl.io.problems import PathLike, naming
 from barnowl.options import Options, Progress
 from barnowl.setup.calibration import Labelled, calibrated, check_directions, nominal_of
@@ -87,8 +89,8 @@ def write_sweep(path: Path, overwrite: bool) -> None:
     """As 16-bit WAV, which every player takes."""
     encoded = io.BytesIO()
     soundfile.write(encoded, calibration_sweep(), SWEEP_RATE, subtype="PCM_16", format="WAV")
-    with single_file(path, ".wav", overwrite).writing() as scratch:
-        (scratch / path.name).write_bytes(encoded.getvalue())
+    with OutputFile(path, ".wav", overwrite).writing() as file:
+        file.write(encoded.getvalue())
 
 
 def _pairs(recordings: Any) -> list[Any]:
@@ -117,4 +119,5 @@ def _direct_path(name: str, recording: Recording, rate: int | None, array: Array
             raise InputError("Audio in memory does not state its rate. Give rate=.")
         reader = Reader.of(recording, rate, array)
         check_size(reader.sample_count, array.channel_count, reader.rate, array)
-        return direct_path(microphone_signals(recording, reader.rate, array), reader.rate, array)
+        reader, _ = unrolled(reader, array)  # the roll differs from one recording to the next
+        return direct_path(reader.signals(0, reader.sample_count, array), reader.rate, array)

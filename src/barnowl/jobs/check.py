@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -20,6 +19,7 @@ from barnowl.io.audio_file import Audio
 from barnowl.io.blocks import Capture
 from barnowl.io.problems import PathLike, naming
 from barnowl.io.recording_inputs import Given, Headerless, stored_recording
+from barnowl.io.toml_writing import assignments
 from barnowl.setup.check import LONGEST_S, check
 from barnowl.setup.findings import Checkup, Doubt
 from barnowl.setup.wiring import with_listed_channels
@@ -93,12 +93,11 @@ def corrected_toml(checkup: Checkup, given: Array, base: PathLike, folder: Path 
         "name": array.name,
         "base": os.path.relpath(Path(base).resolve(), folder.resolve()) if Path(base).is_file() else str(base),
         "channels": array.channels,
-        "playback_channels": array.playback_channels,
+        "playback_channels": array.playback_channels or None,
         "yaw_deg": next((fault.amount for fault in checkup.faults if fault.kind == "turned"), None),
+        "sectors": array.sectors or None,
     }
-    return caveats + "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value
-    )
+    return caveats + assignments(keys)
 
 
 def checkup_document(checkup: Checkup, array: Array, toml: str | None) -> dict[str, Any]:

@@ -8,8 +8,10 @@ over whole bands; so they are averaged over bands before they are compared.
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
+from barnowl.arrays.head_measured import LATERAL_STEP_DEG
 from barnowl.kernels.ears import Singles
 from barnowl.localization.balances import BAND_HZ, Balances
 from barnowl.localization.ear_points import Points
@@ -22,6 +24,7 @@ FOREIGN_WARNING = (
 _BAND_HZ = 700.0
 _BAND_COUNT = int(BAND_HZ[1] / _BAND_HZ) + 1
 _RIVAL_DEG = 20.0  # a place this far from the best one is another answer
+_SAME_BALANCE = 1e-3  # rounding
 _LEAST_LEAD = 0.25  # of the best place over all such rivals, as a share of its gain, for each unit of misfit
 
 
@@ -46,4 +49,11 @@ def is_sure(gains: Singles, place: int, balances: Balances, misfit: float) -> bo
     """Whether the place is right in all three dimensions. gains: (place,). misfit: the mean of all the sources'."""
     is_rival = balances.places[:, :3] @ balances.places[place, :3] < np.cos(np.radians(_RIVAL_DEG))
     lead = 1 - gains[is_rival].max(initial=0) / (gains[place] + 1e-30)
-    return bool(misfit < FOREIGN_MISFIT and lead > _LEAST_LEAD * misfit)
+    return bool(misfit < FOREIGN_MISFIT and lead > _LEAST_LEAD * misfit) and not _has_twin(place, is_rival, balances)
+
+
+def _has_twin(place: int, is_rival: NDArray[np.bool_], balances: Balances) -> bool:
+    """Whether a rival has the same balances, as all the median plane has if one ear's HRTFs mirror the other's."""
+    is_level = np.abs(balances.laterals_deg - balances.laterals_deg[place]) < LATERAL_STEP_DEG
+    differences = balances.of_places[is_rival & is_level] - balances.of_places[place]
+    return bool((np.abs(differences).max((1, 2)) < _SAME_BALANCE).any())

@@ -9,6 +9,7 @@ from barnowl.arrays.directions import Floats
 from barnowl.conditioning.loudspeaker import LiveLoudspeaker
 from barnowl.methods.following import Followed, Signals
 from barnowl.options import MOST_SOURCES, Options
+from barnowl.results import Ambiguity
 
 _GRACE_S = 0.5  # outside the sectors, so that a source on an edge does not come and go
 _PROBATION_S = 0.5  # for which a track at the loudspeaker must sound too loud to be it; a new track's level is a guess
@@ -24,6 +25,7 @@ class Admission:
         self._ids: dict[int, int] = {}
         self._outside_s: dict[int, float] = {}  # of those that are reported now
         self._probation_s: dict[int, float] = {}  # still to be served
+        self._sure_hops: dict[int, int] = {}  # less the unsure ones
         self._held: dict[int, Signals] = {}
         self._most_held = round(_HELD_S * rate)
 
@@ -37,11 +39,14 @@ class Admission:
             return followed
         rotation = np.eye(3) if rotation is None else rotation
         directions = np.array([track.direction[:3] for track in followed]) @ rotation
+        ambiguities = self._lasting_ambiguities(followed)
         if not self._are_asked_for:
-            self._judge(followed, directions, loudspeaker)
+            self._judge(followed, directions, ambiguities, loudspeaker)
         if self._array.sectors:
-            turned = self._array.on_covered_side(directions) @ rotation.T
-            followed = [track._replace(direction=direction) for track, direction in zip(followed, turned, strict=True)]
+            followed = [
+                track._replace(direction=rotation @ self._array.on_covered_side(direction, ambiguity)[0])
+                for track, direction, ambiguity in zip(followed, directions, ambiguities, strict=True)
+            ]
         if self._are_asked_for:
             return followed
         followed = [self._with_held_audio(track) for track in followed]
@@ -55,8 +60,20 @@ class Admission:
         audio = np.concatenate([held, track.audio], axis=1)
         return track._replace(audio=audio[:, -max(self._most_held, track.audio.shape[1]) :])
 
-    def _judge(self, followed: list[Followed], directions: Floats, loudspeaker: LiveLoudspeaker | None) -> None:
-        is_inside = dict(zip((track.id for track in followed), self._array.covers(directions), strict=True))
+    def _lasting_ambiguities(self, followed: list[Followed]) -> list[Ambiguity | None]:
+        """A head's moment of doubt does not let in a track that it has mostly been sure of."""
+        self._sure_hops = {t.id: self._sure_hops.get(t.id, 0) + (1 if t.ambiguity == "none" else -1) for t in followed}
+        return [None if self._sure_hops[track.id] > 0 else track.ambiguity for track in followed]
+
+    def _judge(
+        self,
+        followed: list[Followed],
+        directions: Floats,
+        ambiguities: list[Ambiguity | None],
+        loudspeaker: LiveLoudspeaker | None,
+    ) -> None:
+        tracks = zip(followed, directions, ambiguities, strict=True)
+        is_inside = {track.id: self._array.covers(direction, ambiguity)[0] for track, direction, ambiguity in tracks}
         self._outside_s = {
             key: 0.0 if is_inside[key] else outside_s + self._hop_s
             for key, outside_s in self._outside_s.items()

@@ -66,7 +66,7 @@ def calibrated(array: Array, recordings: Sequence[Labelled]) -> Array:
     warnings = []
     if yaw_deg:
         nominal = nominal.turned(mounting_rotation(yaw_deg, None))
-        array = array.mounted(yaw_deg=yaw_deg)
+        array = array.realigned(yaw_deg)
         warnings.append(
             f"The array's +x points to about {yaw_deg:g}° of the directions that you gave. Results will follow your "
             "directions, and not the nominal array's axes."

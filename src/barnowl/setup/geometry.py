@@ -123,7 +123,7 @@ def _faced(array: Array, facing: Facing) -> tuple[Array, list[Fault]]:
             f"{'left' if facing.yaw_deg > 0 else 'right'} of the front. The angle is as good as the places spoken from."
         )
         faults.append(Fault("turned", message, amount=facing.yaw_deg))
-        array = array.mounted(yaw_deg=facing.yaw_deg)
+        array = array.realigned(facing.yaw_deg)
     return array, faults
 
 

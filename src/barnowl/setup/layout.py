@@ -20,6 +20,8 @@ Order = NDArray[np.intp]
 AIR_M_S = 343.0
 _THIN_SHARE = 0.15  # an extent this far below the greatest tells too little about a direction
 _ALIKE_SHARES = (0.1, 0.3)  # of the width and of the least spacing: how far a symmetry may miss a microphone
+# A body's delays stray most from the points' on the horizon, where people are, and a sound array must fit there too.
+_SLACK_DEVIATIONS = 3.0
 _TABLE_DIRECTIONS = unit_vectors(*np.meshgrid(np.arange(0, 360, 15), [-30, 0, 30, 60])).reshape(-1, 3)
 
 
@@ -28,7 +30,7 @@ class Layout:
     """
     Attributes:
         points_s: (mic, 3) from the centre, in seconds of travel. A far source toward u has the delays −points·u.
-        slack_s: How far the array's own delays stray from that.
+        slack_s: How far the array's own delays may stray from that.
     """
 
     points_s: Floats
@@ -44,7 +46,8 @@ class Layout:
         delays_s = hearing.peak_delays_s(np.exp(1j * np.angle(steering * steering[:, :1].conj())))
         delays_s -= delays_s.mean(1, keepdims=True)
         points_s = -np.linalg.lstsq(places[:, :3], delays_s, rcond=_THIN_SHARE)[0].T
-        return Layout(np.asarray(points_s, np.float64), float((delays_s + places[:, :3] @ points_s.T).std()))
+        slack_s = _SLACK_DEVIATIONS * float((delays_s + places[:, :3] @ points_s.T).std())
+        return Layout(np.asarray(points_s, np.float64), slack_s)
 
     def scaled(self, factor: float) -> Layout:
         return replace(self, points_s=self.points_s * factor)
