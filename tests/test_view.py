@@ -25,7 +25,7 @@ from barnowl import stream
 from barnowl.cli import app
 from barnowl.cli.lines import json_line
 from barnowl.io.blocks import Block
-from barnowl.jobs.listen import LiveUpdate
+from barnowl.jobs.listener import LiveUpdate
 from barnowl.results import TrackedSource
 from barnowl.view import server as serving
 from barnowl.view.access import TOKEN_VARIABLE, host_and_port
@@ -263,8 +263,8 @@ def test_a_file_is_shown_at_its_own_pace_with_the_same_lines(monkeypatch):
 def test_the_load_includes_what_follows_the_stream(monkeypatch):
     soundfile.write("talk.wav", noise(HOP), RATE, "FLOAT")
     now_s, spent_s = [0.0], []
-    monkeypatch.setattr("barnowl.jobs.listen.time", type("Clock", (), {"perf_counter": lambda: now_s[-1]}))
-    monkeypatch.setattr("barnowl.jobs.listen.LiveFolder.add", lambda *_: now_s.append(now_s[-1] + 1))
+    monkeypatch.setattr("barnowl.jobs.listener.time", type("Clock", (), {"perf_counter": lambda: now_s[-1]}))
+    monkeypatch.setattr("barnowl.jobs.listener.LiveFolder.add", lambda *_: now_s.append(now_s[-1] + 1))
     listener = barnowl.listen(barnowl.load_array("array.toml"), input="talk.wav", out_dir="out")
     listener.on_block = lambda _, seconds: spent_s.append(seconds)
     list(listener)

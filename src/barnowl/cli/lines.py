@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from barnowl.jobs.listen import LiveUpdate
+from barnowl.jobs.listener import LiveUpdate
 
 _REPEAT_AFTER_S = 10.0
 _ADVICE = "To need less, use --no-audio or a lower --rate, and read stdout promptly."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from barnowl.jobs.listen import Listener, LiveUpdate
+from barnowl.jobs.listener import Listener, LiveUpdate
 from barnowl.view.feed import Feed
 from barnowl.view.server import ViewServer
 
