@@ -191,6 +191,12 @@ def test_tables_are_uploaded_for_the_first_recording_only(method):
     assert uploaded[1] < uploaded[0] - 100_000
 
 
+def test_the_default_method_seldom_waits_for_the_device():
+    with standing_in() as cupy:
+        assert barnowl.locate(talk().audio, RATE, talk().array, gpu=True).sources
+    assert cupy.ledger["waits"] < 30
+
+
 def every_entrance(folder):
     soundfile.write(folder / "talk.wav", talk().audio, RATE)
     yield lambda: barnowl.locate(talk().audio, RATE, talk().array, gpu=True, progress=pytest.fail)

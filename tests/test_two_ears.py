@@ -62,9 +62,9 @@ def test_a_sample_of_the_fan_keeps_it_from_being_a_source(head):
     assert len(sources) == 1 and errors_deg(sources, [(40, 0)]) < 5
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "sscl", "count": 2}])
-def test_another_persons_head_gives_the_lateral_angle_and_says_so(head, options):
-    scene = scene_of(head, TALKERS_DEG[:2], person=3).locate(**options)
+@pytest.mark.parametrize(("rate", "options"), [(RATE, {}), (8000, {}), (RATE, {"method": "sscl", "count": 2})])
+def test_another_persons_head_gives_the_lateral_angle_and_says_so(head, rate, options):
+    scene = scene_of(head, TALKERS_DEG[:2], person=3, rate=rate).locate(**options)
     assert [source.ambiguity for source in scene.sources] == ["front-back"] * 2
     assert lateral_errors_deg(scene.sources, TALKERS_DEG[:2]).max() < 10
     assert "front, back and elevation are uncertain" in scene.warnings[0]

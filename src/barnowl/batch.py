@@ -33,7 +33,7 @@ from barnowl.methods.finding import Finding, Request, check_request, given_place
 from barnowl.methods.on_gpu import check_gpu_request, device_queue
 from barnowl.methods.path_watch import PathWatch
 from barnowl.options import MOST_SOURCES, Options, Progress
-from barnowl.results import Details, Scene, Segment, Source, TrackPoint
+from barnowl.results import Ambiguity, Details, Scene, Segment, Source, TrackPoint
 from barnowl.tracking.joining import History, joined, joined_toward
 from barnowl.tracking.sightings import Sighting
 from barnowl.tracking.splicing import Splice
@@ -171,9 +171,13 @@ class _Heard:
 
     sightings: list[Sighting] = field(default_factory=list)
     watch: PathWatch = field(default_factory=PathWatch)
+    arrays: dict[Ambiguity, Array] = field(default_factory=dict)  # the working microphones, by what they left open
     energy: float = 0.0
     has_own_voice: bool = False
     details: Details | None = None
+
+    def is_covered(self, sighting: Sighting) -> bool:
+        return bool(self.arrays[sighting.ambiguity].covers(sighting.direction, sighting.ambiguity)[0])
 
 
 class _Analysis:
@@ -214,7 +218,8 @@ class _Analysis:
         sources = []
         for source_id, splice in enumerate((splices[k] for k in order), start=1):
             self._report("Joining", 1 - _SPLICING_SHARE * (1 - source_id / (len(order) + 1)))
-            source = _on_covered_side(splice.source(source_id, heard.energy, self._symmetry), self._array)
+            source = splice.source(source_id, heard.energy, self._symmetry)
+            source = _on_covered_side(source, heard.arrays[source.ambiguity])
             audio = self._store.assemble(source_id, splice.audio(), shape, self._rate) if self._store else None
             sources.append(replace(source, audio=audio if audio is None or self._options.all_channels else audio[:, 0]))
         details = heard.details and replace(
@@ -261,7 +266,7 @@ class _Analysis:
     def _joined(self, heard: _Heard) -> tuple[list[History], list[History]]:
         """Those that are ever within the array's sectors, with the most evidence first, and the others."""
         histories = joined(with_walks(heard.sightings, heard.watch.paths(), self._symmetry), self._symmetry)
-        inside = [h for h in histories if self._array.covers([s.direction for s, _ in h.sightings]).any()]
+        inside = [h for h in histories if any(heard.is_covered(sighting) for sighting, _ in h.sightings)]
         return sorted(inside, key=lambda history: -history.evidence), [h for h in histories if h not in inside]
 
     def _conditioned(self, survey: Survey, noise: Samples | None) -> Iterator[Recording]:
@@ -282,6 +287,7 @@ class _Analysis:
             if follows_walks and found and may_hold_walk(before + found, self._symmetry):
                 heard.watch.follow(recording, self._windows[index].start)
             heard.sightings += found
+            heard.arrays |= {sighting.ambiguity: recording.array for sighting in found}
             before = found
         return heard
 
@@ -304,7 +310,7 @@ class _Analysis:
                 row=row,
                 direction=place[:3],
                 confidence=float(np.clip(finding.confidence[row], 0, 1)),
-                ambiguity=finding.ambiguities[row] if finding.ambiguities else recording.array.ambiguity,
+                ambiguity=finding.ambiguities[row] if finding.ambiguities else recording.array.untested_ambiguity,
                 energy=float(finding.power_shares[row] * power.sum()),
                 segments=tuple(Segment(start_s + s.start_s, start_s + s.end_s) for s in finding.segments[row]),
                 audio=self._store.put_aside(self._audio_of(finding, row, recording)) if self._store else None,
@@ -332,7 +338,8 @@ def _on_covered_side(source: Source, array: Array) -> Source:
     angles = np.array(
         [(source.azimuth_deg, source.elevation_deg), *((p.azimuth_deg, p.elevation_deg) for p in source.track)]
     )
-    (azimuth_deg, elevation_deg), *others = angles_deg(array.on_covered_side(unit_vectors(*angles.T))).tolist()
+    sides = array.on_covered_side(unit_vectors(*angles.T), source.ambiguity)
+    (azimuth_deg, elevation_deg), *others = angles_deg(sides).tolist()
     track = tuple(TrackPoint(point.time_s, *other) for point, other in zip(source.track, others, strict=True))
     return replace(source, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg, track=track)
 

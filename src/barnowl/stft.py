@@ -45,7 +45,7 @@ class Stft:
 
     def bins_up_to(self, frequency_hz: float) -> int:
         """How many bins lie at or below the frequency."""
-        return int(np.searchsorted(self.frequencies_hz, frequency_hz, side="right"))
+        return int(self.frequencies_hz.searchsorted(frequency_hz, side="right"))
 
     def times_s(self, frame_count: int) -> NDArray[np.float64]:
         """The centre of each frame."""

@@ -150,7 +150,8 @@ class Stream:
         self._intake.accept(block, has_playback=playback is not None)
         with thread_limit(self.options.threads):
             updates = self._take(self._silence(gap), shed=True, is_broken=True) if gap else []
-            self._marks = self._marks._replace(rotation=rotation)
+            if orientation is not None:
+                self._marks = self._marks._replace(rotation=rotation)
             return updates + self._take(rows, motors=bool(motors), shed=bool(shed))
 
     def flush(self) -> list[Update]:
@@ -193,10 +194,11 @@ class Stream:
         updates = []
         for (signals, mics, warnings, is_unsure), marks in hops:
             if mics != self._mics:
-                self._mics, self._ambiguity = mics, self.array.select(mics).ambiguity
+                working = self.array.select(mics)
+                self._mics, self._ambiguity, self._admission.array = mics, working.ambiguity, working
             self._warnings += warnings
             self._frame = self.array.frame if marks.rotation is None else "world"
-            # Where much of the robot's own voice may be left, a hop tells no more than a broken one.
+            # A hop that is unsure tells no more than a broken one.
             motors, is_broken = marks.motors or is_unsure, marks.is_broken or is_unsure
             followed = self._follower.follow(Hop(signals, mics, marks.rotation, motors, marks.shed, is_broken))
             followed = self._admission.admitted(followed, marks.rotation, self._intake.loudspeaker)

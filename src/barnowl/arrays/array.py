@@ -170,6 +170,11 @@ class Array:
         return self.response.symmetry.ambiguity
 
     @property
+    def untested_ambiguity(self) -> Ambiguity:
+        """Of a direction that nothing has checked against a head's finer cues."""
+        return "front-back" if hasattr(self.response, "ears") and self.ambiguity == "none" else self.ambiguity
+
+    @property
     def positions_m(self) -> Floats | None:
         """(mic, 3), or None for an array known by its transfer functions."""
         return self.response.positions_m if isinstance(self.response, FreeField) else None

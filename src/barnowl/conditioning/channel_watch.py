@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barnowl.conditioning.channels import working_mics
+from barnowl.conditioning.recording import levels_of, without_dc
 
 _FIRST_LOOK_S, _LOOK_EVERY_S = 0.03, 0.25  # at once, so that a dead microphone never misleads a track
 _LEAST_HOPS = 2  # between looks, for a method whose hops are long
@@ -13,10 +14,13 @@ _REVIVING_RISE = 3.0  # a dead microphone's own hiss passes for a signal while t
 
 
 class ChannelWatch:
-    """`mics` are those that worked when last looked at. Silence, or too few microphones, leaves them as they were."""
+    """`mics` are those that worked when last looked at. Silence, or too few microphones, leaves them as they were.
+
+    `is_deaf` says that only one worked, so that any direction would be false.
+    """
 
     def __init__(self, mic_count: int, rate: int) -> None:
-        self.mics = list(range(mic_count))
+        self.mics, self.is_deaf = list(range(mic_count)), False
         self._rate, self._due = rate, _FIRST_LOOK_S * rate
         self._seen: list[NDArray[np.float32]] = []
         self._warnings: list[str] = []
@@ -29,7 +33,7 @@ class ChannelWatch:
         if self._due > 0:
             return []
         recent, self._seen = np.concatenate(self._seen, axis=1), []
-        levels = recent.std(axis=1, dtype=np.float64)
+        levels = levels_of(without_dc(recent.copy()))
         levels *= levels > _REVIVING_RISE * self._dead_levels
         mics, warnings = working_mics(recent, levels)
         if not mics:
@@ -37,7 +41,8 @@ class ChannelWatch:
             return []
         self._due = max(_LOOK_EVERY_S * self._rate, _LEAST_HOPS * signals.shape[1])
         news, self._warnings = [warning for warning in warnings if warning not in self._warnings], warnings
-        if len(mics) >= 2:
+        self.is_deaf = len(mics) < 2
+        if not self.is_deaf:
             self.mics = mics
             is_faint = (levels > 0) & (levels < levels[mics].min())  # and so no duplicate
             self._dead_levels[is_faint], self._dead_levels[mics] = levels[is_faint], 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,11 +22,13 @@ def working_mics(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> t
     if not levels.any():
         return [], []
     hot = _hot_mic(signals, levels)
-    least = np.quantile(levels[(levels > 0) & (np.arange(len(levels)) != hot)], 0.75, method="higher")
+    sizes = levels.tolist()
+    rising = sorted(size for mic, size in enumerate(sizes) if size > 0 and mic != hot)
+    least = rising[math.ceil(0.75 * (len(rising) - 1))]
     working: list[int] = []
     warnings = []
-    for mic, level in enumerate(levels):
-        twins = [other for other in working if levels[other] == level and np.array_equal(signals[other], signals[mic])]
+    for mic, level in enumerate(sizes):
+        twins = [other for other in working if sizes[other] == level and np.array_equal(signals[other], signals[mic])]
         if mic == hot:
             warnings.append(f"Microphone {mic} is far louder than all the others and was left out.")
         elif level < least * 10 ** (_DEAD_DB / 20):

@@ -33,7 +33,7 @@ class Conditioned(NamedTuple):
     signals: Signals  # (mic, sample)
     mics: list[int]  # those that work
     warnings: list[str]
-    is_unsure: bool  # much of the robot's own voice may be left
+    is_unsure: bool  # much of the robot's own voice may be left, or only one microphone works
 
 
 class Intake(Generic[Marks]):
@@ -97,7 +97,7 @@ class Intake(Generic[Marks]):
             self.loudspeaker = self.loudspeaker or LiveLoudspeaker(self._array, self._rate)
             before_s, self._played_s = self._played_s, self._played_s + rows.shape[1] / self._rate
             warnings += [UNHEARD] * (before_s < _UNHEARD_AFTER_S <= self._played_s and not self._canceller.is_heard)
-        hop = Conditioned(signals, self._watch.mics, warnings, is_unsure=False)
+        hop = Conditioned(signals, self._watch.mics, warnings, is_unsure=self._watch.is_deaf)
         if self._canceller is None:
             return iter([(hop, marks)])
         self._waiting.append((hop, marks))
@@ -116,4 +116,4 @@ class Intake(Generic[Marks]):
             if self.loudspeaker:
                 self.loudspeaker.see_hop(hop.signals, clean, is_unsure=has_echo)
             self._clean, self._is_unsure = self._clean[:, length:], self._is_unsure[length:]
-            yield hop._replace(signals=clean, is_unsure=has_echo), marks
+            yield hop._replace(signals=clean, is_unsure=hop.is_unsure or has_echo), marks

@@ -14,6 +14,8 @@ _WINDOW_S, _BAND_HZ, _DIRECTION_COUNT = 0.016, (700.0, 3700.0), 800
 _MEMORY_S, _LOOK_S = 0.4, 0.2
 _NEAR_DEG = 20.0
 _LOUDEST_REST = 10 ** (-21 / 10)  # of the cancelled power; a louder source is a person, even at the loudspeaker
+# The canceller leaves about this much, mostly at low frequencies, which two ears may place anywhere.
+_FAINTEST_PERSON = 10 ** (-40 / 10)
 # A settled canceller that is unsure has met a changed path. For a while, what is left may seem to come from anywhere.
 _SETTLED_S, _WARY_S = 1.0, 1.2
 
@@ -23,6 +25,8 @@ class Loudspeaker:
 
     def __init__(self, array: Array, rate: int) -> None:
         self._stft, self._symmetry = Stft.lasting(_WINDOW_S, 1, rate), array.response.symmetry
+        if array.untested_ambiguity == "front-back":
+            self._symmetry = self._symmetry.lateral()
         self._band = slice(*map(self._stft.bins_up_to, _BAND_HZ))
         self._places = array.response.snap(far_places(spiral(_DIRECTION_COUNT)))
         self._steering = array.response.steering(self._places, self._stft.frequencies_hz[self._band]).transpose(2, 0, 1)
@@ -44,7 +48,7 @@ class Loudspeaker:
 
     def explains(self, direction: Floats, power: float, echo_power: float) -> bool:
         """Whether a source of this direction (3,) and power is what is left of an echo of that power."""
-        return power < _LOUDEST_REST * echo_power and self._is_near(direction)
+        return power < (_LOUDEST_REST if self._is_near(direction) else _FAINTEST_PERSON) * echo_power
 
     def _is_near(self, direction: Floats) -> bool:
         apart = self._symmetry.spots(self._places[self._is_found, :3]) - self._symmetry.spots(direction[None])
@@ -67,7 +71,8 @@ class LiveLoudspeaker(Loudspeaker):
 
     def may_explain(self, direction: Floats) -> bool:
         """Whether a track in this direction could be the playback now."""
-        return self._echo_power > self._clean_power and (self._wary_s > 0 or self._is_near(direction))
+        is_suspect = self._wary_s > 0 or self._is_near(direction)
+        return self._clean_power < (1 if is_suspect else _FAINTEST_PERSON) * self._echo_power
 
     def is_too_loud(self, power_share: float) -> bool:
         """Whether a track with this share of the clean sound is more than what is left of the playback."""

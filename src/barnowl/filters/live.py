@@ -34,8 +34,8 @@ _KEPT_ABSENT = 16  # tracks whose covariances are kept for their return
 # From turns to talk at once (see `Turns`): one talker at a time may have all the reverberation.
 _DIFFUSE_SHARE, _MASK_SHARE = (0.4, 0.06), (0.2, 0.01)
 
-# Two ears cannot tell a stranger from a track's echoes, and have few numbers to learn. Their priors hold as much diffuse
-# sound as direct when the tracks leave this share of the clear points unexplained, and less as its square.
+# Two ears cannot tell a stranger from a track's echoes, and have few numbers to learn. Their priors hold as much
+# diffuse sound as direct when the tracks leave this share of the clear points unexplained, and less as its square.
 _EARS_STRANGER_SHARE, _EARS_LEARNING_RATE, _WHOLE_UNEXPLAINED, _LEAST_EARS_SHARE = 0.03, 0.04, 0.25, 0.002
 
 # Late reverberation is taken to be a track's own sound of two hops before, fading as in a room of RT60 0.5 s.

@@ -11,7 +11,7 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -144,6 +144,13 @@ def take(prepared: Prepared, rows: NDArray[np.intp]) -> Prepared:
     taken = prepared.like(prepared.lanes.dtype, len(rows), *prepared.shape[1:-1])
     np.take(floats(prepared), rows, axis=1, out=floats(taken), mode="clip")
     return taken
+
+
+def joined(parts: Sequence[Bands]) -> Bands:
+    """One after another, along the first axis."""
+    whole = parts[0].like(parts[0].lanes.dtype, sum(part.shape[0] for part in parts), *parts[0].shape[1:-1])
+    np.concatenate([floats(part) for part in parts], axis=1, out=floats(whole))
+    return whole
 
 
 def add(a: Prepared, b: Prepared) -> Prepared:

@@ -20,9 +20,11 @@ def frame_spectra(signals: Tensor, window: Tensor, hop: int, bin_count: int) -> 
     """
     if not isinstance(signals, np.ndarray):
         return frame_spectra_twin(signals, window, hop, bin_count)
-    frames = np.lib.stride_tricks.sliding_window_view(signals, len(window), axis=1)[:, ::hop].swapaxes(0, 1)
-    spectra = np.empty((*frames.shape[:2], bin_count), np.complex64)
-    step = max(_SAMPLES_AT_ONCE // frames[0].size, 1)
+    signals = np.ascontiguousarray(signals)
+    shape = (signals.shape[1] - len(window)) // hop + 1, len(signals), len(window)
+    frames = np.ndarray(shape, signals.dtype, signals, strides=(hop * signals.itemsize, *signals.strides))
+    spectra = np.empty((*shape[:2], bin_count), np.complex64)
+    step = max(_SAMPLES_AT_ONCE // (shape[1] * shape[2]), 1)
 
     def transform(piece: int) -> None:
         span = slice(piece * step, (piece + 1) * step)

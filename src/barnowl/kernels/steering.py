@@ -27,7 +27,7 @@ from barnowl.kernels.lanes import (
     splat,
 )
 from barnowl.kernels.scatter import TILE
-from barnowl.kernels.tensors import Tensor, beside, namespace, squared_magnitude, to_host
+from barnowl.kernels.tensors import Tensor, beside, bin_groups, by_bin, namespace, to_host
 
 PATCH_BINS = 8
 _MISMATCH = 0.1  # the coherence that even a lone source loses to reflections and to errors in the array
@@ -68,19 +68,34 @@ def match_patches(spectra: Prepared, patches: Patches, table: Prepared, neighbou
         scratch = (REAL, TILE, table.band_count), (np.dtype(np.float32), PATCH_BINS * mics, TILE, 2)
         launch(_match_patches, count, floats(spectra), *patches, table, neighbours, *match, scratch=scratch)
         return match
-    for first_bin in np.unique(patches.first_bins):
-        rows = np.flatnonzero(patches.first_bins == first_bin)
-        coherence = to_host(_steered_power_twin(spectra, table, patches.frames[rows], int(first_bin)))
-        coherence = coherence * patches.units[rows, None]
-        match.best[rows], match.mean_likelihood[rows] = coherence.argmax(1), likelihood(coherence).mean(1)
-        match.coherence[rows] = np.take_along_axis(coherence, neighbours[match.best[rows]], axis=1)
+    if count:
+        found = _match_twin(spectra, patches, table, neighbours)
+        match.best[:], match.mean_likelihood[:], match.coherence[:] = found[:, 0], found[:, 1], found[:, 2:]
     return match
 
 
-def _steered_power_twin(spectra: Tensor, table: Tensor, frames: Indices, first_bin: int) -> Tensor:
-    xp, bins = namespace(spectra), slice(first_bin, first_bin + PATCH_BINS)
-    patches = xp.moveaxis(xp.take(spectra[..., bins], beside(frames, spectra), axis=0), -1, 0)
-    return xp.sum(squared_magnitude(patches @ table[bins, ...]), axis=0)
+def _match_twin(spectra: Tensor, patches: Patches, table: Tensor, neighbours: Indices) -> Singles:
+    """(patch, 2 + neighbour): the best place, the mean likelihood and the coherences, in one copy from the device.
+
+    Rows of patches are padded to one length, so that many go through each matrix product.
+    """
+    xp, (_, mics, places) = namespace(spectra), table.shape
+    first_bins, starts, counts = np.unique(patches.first_bins, return_index=True, return_counts=True)
+    slots = np.arange(counts.max())
+    padded = starts[:, None] + np.minimum(slots, counts[:, None] - 1)  # (row, slot)
+    points, found = xp.reshape(by_bin(spectra), (-1, mics)), []
+    for rows in bin_groups(len(first_bins), PATCH_BINS * len(slots) * max(places, mics)):
+        bins = first_bins[rows, None] + np.arange(PATCH_BINS)
+        at = beside(bins[:, :, None] * spectra.shape[0], points) + beside(patches.frames[padded[rows, None]], points)
+        heard = xp.reshape(xp.take(points, xp.reshape(at, (-1,)), axis=0), (bins.size, len(slots), mics))
+        steered = xp.abs(heard @ xp.take(table, beside(bins.ravel(), table), axis=0))
+        power = xp.sum(xp.reshape(steered * steered, (len(bins), PATCH_BINS, len(slots), places)), axis=1)
+        coherence = xp.reshape(power * beside(patches.units[padded[rows], None], power), (-1, places))
+        best = xp.argmax(coherence, axis=1)
+        around = xp.take_along_axis(coherence, xp.take(beside(neighbours, best), best, axis=0), axis=1)
+        means = xp.mean(likelihood(coherence), axis=1, keepdims=True)
+        found.append(xp.concat([xp.astype(best, xp.float32)[:, None], means, around], axis=1))
+    return to_host(xp.concat(found))[(slots < counts[:, None]).ravel()]
 
 
 _likelihood = helper(likelihood)

@@ -31,14 +31,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
 
 
-@contextlib.contextmanager
-def thread_limit(threads: int | None) -> Iterator[None]:
-    """Use at most this many threads, for the calling thread's work within the block."""
-    token = _limit.set(threads)
-    try:
-        yield
-    finally:
-        _limit.reset(token)
+class thread_limit:
+    """Use at most this many threads, for the calling thread's work within the block. A class is quicker to enter than a
+    generator, and a stream enters it for every block."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads
+
+    def __enter__(self) -> None:
+        self._token = _limit.set(self._threads)
+
+    def __exit__(self, *raised: object) -> None:
+        _limit.reset(self._token)
 
 
 def thread_count() -> int:
@@ -70,4 +74,7 @@ def for_each(work: Callable[[int], None], count: int) -> None:
         for piece in pieces:
             work(piece)
 
-    share(drain, count)
+    if count == 1:
+        work(0)
+    else:
+        share(drain, count)

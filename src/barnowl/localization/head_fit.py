@@ -16,7 +16,9 @@ from barnowl.kernels.ears import Singles
 from barnowl.localization.balances import BAND_HZ, Balances
 from barnowl.localization.ear_points import Points
 
-FOREIGN_MISFIT = 0.08  # the right head has about 0.015 in the open and 0.06 in a room; another person's has 0.11
+# Over the whole band, the right head has a misfit of about 0.015 in the open and 0.06 in a room; another person's has
+# 0.11. Heads differ less at low frequencies, so the limit falls with the band's top, by this exponent.
+_FOREIGN_MISFIT, _BAND_EXPONENT = 0.075, 0.6
 FOREIGN_WARNING = (
     "What the ears heard does not match this head's HRTFs, or noise or echoes hide the match. Each source's angle to "
     "the left or right holds, but front, back and elevation are uncertain."
@@ -45,11 +47,18 @@ def misfit_of(offsets: Floats) -> float:
     return float(np.sqrt(misfits.clip(0)) @ weights / (weights.sum() + 1e-30))
 
 
+def is_foreign(misfit: float, balances: Balances) -> bool:
+    """Whether the HRTFs seem to be another head's."""
+    return bool(misfit >= _FOREIGN_MISFIT * (balances.frequencies_hz[-1] / BAND_HZ[1]) ** _BAND_EXPONENT)
+
+
 def is_sure(gains: Singles, place: int, balances: Balances, misfit: float) -> bool:
     """Whether the place is right in all three dimensions. gains: (place,). misfit: the mean of all the sources'."""
     is_rival = balances.places[:, :3] @ balances.places[place, :3] < np.cos(np.radians(_RIVAL_DEG))
     lead = 1 - gains[is_rival].max(initial=0) / (gains[place] + 1e-30)
-    return bool(misfit < FOREIGN_MISFIT and lead > _LEAST_LEAD * misfit) and not _has_twin(place, is_rival, balances)
+    return bool(lead > _LEAST_LEAD * misfit) and not (
+        is_foreign(misfit, balances) or _has_twin(place, is_rival, balances)
+    )
 
 
 def _has_twin(place: int, is_rival: NDArray[np.bool_], balances: Balances) -> bool:

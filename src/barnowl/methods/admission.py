@@ -17,10 +17,13 @@ _HELD_S = 1.0  # of a track's audio is kept until it is reported, so that its fi
 
 
 class Admission:
-    """The method follows the others too, and so keeps them out of the audio. Ids count those that are reported."""
+    """The method follows the others too, and so keeps them out of the audio. Ids count those that are reported.
+
+    `array` is kept to the microphones that work, since fewer tell fewer directions apart.
+    """
 
     def __init__(self, array: Array, options: Options, rate: int, hop_s: float) -> None:
-        self._array, self._hop_s, self._most = array, hop_s, options.count or MOST_SOURCES
+        self.array, self._hop_s, self._most = array, hop_s, options.count or MOST_SOURCES
         self._are_asked_for = options.toward_deg is not None
         self._ids: dict[int, int] = {}
         self._outside_s: dict[int, float] = {}  # of those that are reported now
@@ -33,7 +36,7 @@ class Admission:
         self, followed: list[Followed], rotation: Floats | None, loudspeaker: LiveLoudspeaker | None
     ) -> list[Followed]:
         """`rotation` turns the array's frame into that of the directions."""
-        if not followed or (loudspeaker is None and not self._array.sectors):
+        if not followed or (loudspeaker is None and not self.array.sectors):
             self._outside_s, self._held, self._probation_s = {track.id: 0.0 for track in followed}, {}, {}
             self._ids.update((key, key) for key in self._outside_s)
             return followed
@@ -42,9 +45,9 @@ class Admission:
         ambiguities = self._lasting_ambiguities(followed)
         if not self._are_asked_for:
             self._judge(followed, directions, ambiguities, loudspeaker)
-        if self._array.sectors:
+        if self.array.sectors:
             followed = [
-                track._replace(direction=rotation @ self._array.on_covered_side(direction, ambiguity)[0])
+                track._replace(direction=rotation @ self.array.on_covered_side(direction, ambiguity)[0])
                 for track, direction, ambiguity in zip(followed, directions, ambiguities, strict=True)
             ]
         if self._are_asked_for:
@@ -73,7 +76,7 @@ class Admission:
         loudspeaker: LiveLoudspeaker | None,
     ) -> None:
         tracks = zip(followed, directions, ambiguities, strict=True)
-        is_inside = {track.id: self._array.covers(direction, ambiguity)[0] for track, direction, ambiguity in tracks}
+        is_inside = {track.id: self.array.covers(direction, ambiguity)[0] for track, direction, ambiguity in tracks}
         self._outside_s = {
             key: 0.0 if is_inside[key] else outside_s + self._hop_s
             for key, outside_s in self._outside_s.items()

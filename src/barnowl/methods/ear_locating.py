@@ -14,7 +14,7 @@ from barnowl.kernels.bands import prepare
 from barnowl.localization.balances import Balances
 from barnowl.localization.ear_mixture import ENOUGH_GAIN, Explained, explain, explain_by
 from barnowl.localization.ear_points import Points, clearest_points
-from barnowl.localization.head_fit import FOREIGN_MISFIT, FOREIGN_WARNING, band_offsets, is_sure, misfit_of
+from barnowl.localization.head_fit import FOREIGN_WARNING, band_offsets, is_foreign, is_sure, misfit_of
 from barnowl.localization.presence import presence
 from barnowl.methods.finding import Request
 from barnowl.methods.locating import Located, settle
@@ -41,7 +41,7 @@ class Judged:
         return Judged(
             confidence=gains / (gains + ENOUGH_GAIN),
             ambiguities=tuple("none" if is_sure(s.gains, s.place, balances, misfit) else "front-back" for s in sources),
-            warnings=(FOREIGN_WARNING,) * (misfit >= FOREIGN_MISFIT),
+            warnings=(FOREIGN_WARNING,) * is_foreign(misfit, balances),
             misfit=misfit,
         )
 

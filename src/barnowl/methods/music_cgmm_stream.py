@@ -189,6 +189,7 @@ class MusicCgmmFollower:
                     confidence=float(np.clip(found.confidence[k], 0, 1)),
                     is_active=any(s.start_s < (half + 1) * hop_s and s.end_s > half * hop_s for s in segments),
                     audio=None if audio is None else audio[k, :, half * self.hop : (half + 1) * self.hop],
+                    ambiguity="front-back" if self._setting.array.untested_ambiguity == "front-back" else None,
                 )
                 for half in (0, 1)
             )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
-from barnowl.kernels.bands import Prepared, prepare, restore
+from barnowl.kernels.bands import Bands, Prepared, joined, prepare
 from barnowl.kernels.steering import Patches, Singles
 from barnowl.kernels.tensors import TINY
 from barnowl.localization.beams import Beams
@@ -31,7 +31,7 @@ class Ballot:
     def __init__(self, beams: Beams, least_power: Singles, frames_a_cast: int) -> None:
         self.beams, self._least_power, self._frames_a_cast = beams, least_power, frames_a_cast
         length = round(_MEMORY_S / beams.stft.hop_s / frames_a_cast)
-        self._spectra: deque[NDArray[np.complex64]] = deque(maxlen=length)
+        self._spectra: deque[Bands] = deque(maxlen=length)
         self._powers: deque[Singles] = deque(maxlen=length)
         self._filed: deque[Floats] = deque(maxlen=length)  # each (field, vote), the claims first
         self._usual, self._cast_count, self._order = np.zeros(0, np.float32), 0, np.zeros(0, np.intp)
@@ -45,7 +45,7 @@ class Ballot:
     def cast(self, spectra: NDArray[np.complex64]) -> Votes:
         """The votes of the next frames, (frame, mic, freq). `file` them before the next cast."""
         points, power = whitened(self.beams, prepare(spectra))
-        self._spectra.append(restore(points))
+        self._spectra.append(points)
         recent = np.concatenate([self._before, power])
         self._before = recent[-2:]
         if self._cast_count % _USUAL_EVERY == 0:
@@ -84,7 +84,7 @@ class Ballot:
         claimed, closeness, is_open, frames, first_bins, units, onset, is_loud, best, coherence, mean = singles[:11]
         votes = Votes(
             beams=self.beams,
-            spectra=prepare(np.concatenate(self._spectra)),
+            spectra=joined(self._spectra),
             patches=Patches(frames.astype(np.int32), first_bins.astype(np.int32), units),
             onset=onset,
             is_loud=is_loud > 0,
