@@ -34,7 +34,7 @@ main()
 
 
 def write(folder: str, count: str) -> None:
-    """One to three of the demo's talkers in its room, on 8 microphones, with other stretches and levels in each file."""
+    """One to three of the demo's talkers in its room, on 8 microphones. Stretches and levels differ by file."""
     import numpy as np
     import soundfile
 
@@ -76,7 +76,8 @@ def run(folder: Path, corpus: str, jobs: int, *, resumes: bool = False, **enviro
 
 def shown(what: str, runs: list[dict[str, float]]) -> dict[str, float]:
     median = {key: statistics.median(each[key] for each in runs) for key in runs[0]}
-    layout = "{wall_s:6.1f} s; CPU {own_s:4.1f} s + workers {workers_s:5.1f} s; {own_mb:.0f} MB + {worker_mb:.0f} MB a worker"
+    layout = "{wall_s:6.1f} s; CPU {own_s:4.1f} s + workers {workers_s:5.1f} s; "
+    layout += "{own_mb:.0f} MB + {worker_mb:.0f} MB a worker"
     print(f"{what:<26}{layout.format(**median)}", flush=True)
     return median
 
