@@ -1,4 +1,4 @@
-"""Time and memory of every interface and feature, as one factor at a time is varied. docs/performance.md has the tables.
+"""Time and memory of every interface and feature, one factor at a time. docs/performance.md has the tables.
 
     python benchmarks/timing.py [sizes] [features] [--seed N] [--only ROW...]
 
@@ -183,7 +183,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[], metavar="ROW")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        return not all([parts[name](Path(folder), args.seed, args.only) for name in args.parts or parts])
+        return sum(not parts[name](Path(folder), args.seed, args.only) for name in args.parts or parts)
 
 
 if __name__ == "__main__":

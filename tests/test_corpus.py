@@ -11,12 +11,14 @@ from pathlib import Path
 
 import pytest
 from corpora import leftovers, listed, ring, save, statuses, talk
+from models import needs_voice
 from typer.testing import CliRunner
 
 import barnowl
 from barnowl.cli import app
 from barnowl.io.corpus_output import own_output
 from barnowl.jobs import corpus, corpus_task, corpus_workers, recognition, separate_file
+from barnowl.methods import on_gpu
 
 
 @pytest.fixture(autouse=True)
@@ -176,7 +178,7 @@ def test_gpu_jobs_are_threads_that_each_work_in_a_stream(monkeypatch):
         return real(*arguments, **keywords)
 
     monkeypatch.delattr(corpus, "processes")
-    monkeypatch.setattr(corpus, "check_gpu", lambda: None)
+    monkeypatch.setattr(on_gpu, "check_gpu", lambda: None)
     monkeypatch.setattr(corpus_task, "check_gpu", lambda: None)
     monkeypatch.setattr(corpus_task, "own_cuda_stream", stream)
     monkeypatch.setattr(separate_file, "separate_into", on_cpu)
@@ -194,8 +196,8 @@ def test_each_command_says_what_the_gpu_lacks(line, monkeypatch):
     assert not Path("out").exists()
 
 
+@needs_voice
 def test_transcription_loads_the_model_once(monkeypatch):
-    pytest.importorskip("onnxruntime")
     loads = []
     monkeypatch.setattr(recognition, "Whisper", lambda *choice: loads.append(choice) or (lambda _samples: "Hello."))
     command("separate c -o out --transcribe --language en --jobs 1")

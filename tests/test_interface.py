@@ -104,7 +104,7 @@ def test_a_bad_array_is_refused(method):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"method": "music"}, "method 'music'.*music-cgmm"),
+        ({"method": "cgmm"}, "method 'cgmm'.*music-cgmm"),
         ({"filter": "wiener?"}, "filter 'wiener.*mvdr"),
         ({"cuont": 2}, "no option 'cuont'.*count"),
         ({"count": 0}, "count is 0"),

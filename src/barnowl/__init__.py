@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from barnowl.io.inputs import capture
     from barnowl.io.rttm import rttm
     from barnowl.jobs.calibrate import calibrate, calibration_fits
+    from barnowl.jobs.corpus import separate_corpus
+    from barnowl.jobs.corpus_ledger import CorpusRun, Outcome
     from barnowl.jobs.listen import Listener, LiveUpdate, listen
     from barnowl.jobs.separate_file import separate_file
     from barnowl.jobs.transcribe import transcribe
@@ -34,6 +36,7 @@ __all__ = [
     "Block",
     "Capture",
     "Checkup",
+    "CorpusRun",
     "Details",
     "DirectionFit",
     "Doubt",
@@ -43,6 +46,7 @@ __all__ = [
     "Listener",
     "LiveUpdate",
     "Options",
+    "Outcome",
     "Scene",
     "Sector",
     "Segment",
@@ -67,6 +71,7 @@ __all__ = [
     "rttm",
     "save_calibration",
     "separate",
+    "separate_corpus",
     "separate_file",
     "transcribe",
 ]
@@ -77,6 +82,7 @@ _MODULE_OF = {
     "Block": "io.blocks",
     "Capture": "io.blocks",
     "Checkup": "setup.findings",
+    "CorpusRun": "jobs.corpus_ledger",
     "Details": "results",
     "DirectionFit": "arrays.calibrated",
     "Doubt": "setup.findings",
@@ -85,6 +91,7 @@ _MODULE_OF = {
     "Listener": "jobs.listen",
     "LiveUpdate": "jobs.listen",
     "Options": "options",
+    "Outcome": "jobs.corpus_ledger",
     "Scene": "results",
     "Sector": "arrays.sectors",
     "Segment": "results",
@@ -108,6 +115,7 @@ _MODULE_OF = {
     "rttm": "io.rttm",
     "save_calibration": "io.calibration_file",
     "separate": "batch",
+    "separate_corpus": "jobs.corpus",
     "separate_file": "jobs.separate_file",
     "transcribe": "jobs.transcribe",
 }

@@ -247,7 +247,7 @@ class _Analysis:
                 h.without_forced_segments() for h in joined_toward(heard.sightings, given[:, :3], self._symmetry)
             ]
         is_count_local = window_count == 1 and not self._array.sectors and not self._own_voice
-        is_told = is_count_local or self._options.is_sscl
+        is_told = is_count_local or self._options.needs_count
         heard = self._hear(self._options if is_told else replace(self._options, count=None))
         histories, outside = self._joined(heard)
         if count is None:

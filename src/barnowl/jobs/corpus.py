@@ -27,7 +27,6 @@ from barnowl.jobs.corpus_cluster import cluster, connected
 from barnowl.jobs.corpus_ledger import CorpusRun, Ledger, Outcome
 from barnowl.jobs.corpus_task import Order
 from barnowl.jobs.corpus_workers import Workers, answers, processes, threads
-from barnowl.kernels.gpu import check_gpu
 from barnowl.kernels.threads import core_count
 from barnowl.options import Options, Progress
 from barnowl.results import Scene
@@ -78,7 +77,9 @@ def separate_corpus(
     if jobs is not None and (isinstance(jobs, bool) or not isinstance(jobs, Integral) or jobs < 1):
         raise InputError(f"jobs is {jobs!r}; expected a whole number of 1 or more, or leave it out.")
     if checked.gpu and scheduler is None:
-        check_gpu()
+        from barnowl.methods.on_gpu import check_gpu_request
+
+        check_gpu_request(array, checked)
     place: Callable[[PathLike], Path] = Path if scheduler is None else _absolute
     paths, out = [place(path) for path in _listed(inputs)], place(out_dir)
     noise_files = [place(noise)] if isinstance(noise, str | os.PathLike) else []

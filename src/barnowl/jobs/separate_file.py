@@ -21,6 +21,7 @@ from barnowl.jobs.recognition import Recognizer, RecognizerChoice, optional_reco
 from barnowl.jobs.recording import Sound, name_of, path_of, run_on_file
 from barnowl.jobs.report import add_report
 from barnowl.jobs.transcribe_file import transcribe_folder
+from barnowl.methods.on_gpu import check_gpu_request
 from barnowl.options import Options, Progress
 from barnowl.results import Scene
 
@@ -59,7 +60,7 @@ def separate_file(
         playback: What the robot's loudspeaker played, to be cancelled: a file, or samples as for `separate`.
         playback_rate: Of those samples, if it is not the recording's.
         rate: Of a headerless file, as are `channels` and `sample_format`. By default, those of the array's board.
-        recognizer: Also transcribe, with this and `language` as for `transcribe`, and write `activity.rttm`.
+        recognizer: Also transcribe, with this and `language` as for `transcribe`.
         progress: Called with the current step and the share of the work done.
         **options: The fields of `Options`. With `details=True`, `details.npz` is written too.
     """
@@ -68,7 +69,8 @@ def separate_file(
     inputs = [*recording.paths, *filter(None, map(path_of, (noise, playback)))]
     folder = OutputFolder(Path(out_dir), result_names(Path(out_dir)), SCENE_NAME, overwrite, inputs)
     folder.check()
-    recognize = optional_recognizer(recognizer, language, Options.from_keywords(options).threads)
+    check_gpu_request(array, checked := Options.from_keywords(options))
+    recognize = optional_recognizer(recognizer, language, checked.threads)
     with folder.writing() as staging:
         scene = separate_into(
             staging,
@@ -105,7 +107,7 @@ def separate_into(
         run = partial(run_on_file, recording, array, noise=noise, playback=playback, playback_rate=playback_rate)
         scene = run(FolderStore(staging, spool), progress=progress, **options)
         if recognize is not None:
-            scene = transcribe_folder(scene, staging, recording.label.stem, array.mic_count, run, recognize, progress)
+            scene = transcribe_folder(scene, staging, array.mic_count, run, recognize, progress)
         write_scene(
             staging, scene, recording.label.name, name_of(noise), has_files=True, playback_name=name_of(playback)
         )

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from barnowl.io.audio_store import FolderStore, with_stored_audio
-from barnowl.io.rttm import RTTM_NAME, rttm
 from barnowl.jobs.recognition import Recognizer
 from barnowl.jobs.rehearing import FOR_RECOGNITION, counterparts, directions_of
 from barnowl.jobs.transcribe import transcribe
@@ -20,20 +19,18 @@ from barnowl.results import Scene, Source
 def transcribe_folder(
     scene: Scene,
     folder: Path,
-    name: str,
     mic_count: int,
     run: Callable[..., Scene],
     recognizer: Recognizer,
     progress: Progress | None,
 ) -> Scene:
-    """The scene with its transcript, and its RTTM file in the folder. The files that are there stay as they are.
+    """The scene with its transcript. The files in the folder stay as they are.
 
     Speech is looked for in the default output, into which the other talkers leak least, and is recognized in the
     output with the fewest word errors. Whichever of them the folder lacks is made for the while, on its disk.
 
     Args:
         scene: Without audio, which is in the folder.
-        name: The recording's.
         run: Separates the recording again, given a store, `progress` and the options as keywords.
     """
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -57,8 +54,7 @@ def transcribe_folder(
             replace(own, is_speech=other.is_speech) for own, other in zip(scene.sources, told.sources, strict=True)
         )
         told = replace(told, sources=tuple(labels))  # lets go of the files
-    (folder / RTTM_NAME).write_text(rttm(told, name), encoding="utf-8")
-    return told
+    return told  # noqa: RET504
 
 
 def _heard_as(scene: Scene, other: Scene | None) -> Scene:

@@ -131,9 +131,9 @@ def _scene_files(path: Path, labels: Path) -> list[Path]:
         return [path]
     if (path / SCENE_NAME).exists():
         return [path / SCENE_NAME]
-    files = sorted(path.glob(f"*/{SCENE_NAME}")) or sorted(f for f in path.glob("*.json") if not f.samefile(labels))
+    files = sorted(path.rglob(SCENE_NAME)) or sorted(f for f in path.glob("*.json") if not f.samefile(labels))
     if not files:
-        raise InputError(f"{path}: There is no {SCENE_NAME} here or one folder down. Run barnowl separate first.")
+        raise InputError(f"{path}: There is no {SCENE_NAME} here or below. Run barnowl separate first.")
     return files
 
 
