@@ -39,8 +39,9 @@ def dereverberated(signals: Tensor, rate: int, tuning: Tuning = FOR_SEPARATING) 
     if taps == 0:
         return signals
 
-    dry = _unpredicted(subspace, spectra, _unpredicted_power(subspace, taps, tuning), taps, tuning)
-    return stft.synthesize(xp.moveaxis(restore(dry), 1, 0), signals.shape[1])
+    spectra = _unpredicted(subspace, spectra, _unpredicted_power(subspace, taps, tuning), taps, tuning)
+    spectra = restore(spectra)  # under one name, so that a large array's spectra are never held three times
+    return stft.synthesize(xp.moveaxis(spectra, 1, 0), signals.shape[1])
 
 
 def reverberant_share(spectra: Tensor, stft: Stft) -> float:

@@ -155,16 +155,19 @@ def joined(parts: Sequence[Bands]) -> Bands:
 
 def add(a: Prepared, b: Prepared) -> Prepared:
     """a + b, of the same type."""
-    return _combine(np.add, a, b) if isinstance(a, Bands) else a + b
+    return _combine(np.add, a, b, a.like(a.lanes.dtype, *a.shape[:-1])) if isinstance(a, Bands) else a + b
 
 
 def subtract(a: Prepared, b: Prepared) -> Prepared:
-    """a − b, of the same type and size, in the shape of a."""
-    return _combine(np.subtract, a, b) if isinstance(a, Bands) else a - namespace(a).reshape(b, a.shape)
+    """a − b, of the same type and size, in the shape of a. It may overwrite b."""
+    return (
+        _combine(np.subtract, a, b, Bands(b.lanes.reshape(a.lanes.shape), a.bin_count))
+        if isinstance(a, Bands)
+        else a - namespace(a).reshape(b, a.shape)
+    )
 
 
-def _combine(operation: np.ufunc, a: Bands, b: Bands) -> Bands:
-    result = a.like(a.lanes.dtype, *a.shape[:-1])
+def _combine(operation: np.ufunc, a: Bands, b: Bands, result: Bands) -> Bands:
     operation(floats(a), floats(b).reshape(floats(a).shape), out=floats(result))
     return result
 

@@ -85,6 +85,7 @@ def _extract(request: Request, heard: Listening, stft: Stft, head_misfit: float 
     listening = heard
     if options.dereverberate or is_separated_dry:
         request.progress("Dereverberating", 0.15)
+        del spectra
         listening = heard.dry(FOR_LISTENING if options.dereverberate else FOR_SEPARATING)
         spectra = stft.analyze(listening.signals)
 
