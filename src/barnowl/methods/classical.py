@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from barnowl.arrays.directions import Floats, angles_deg
-from barnowl.arrays.head import Head
 from barnowl.conditioning.recording import Recording
 from barnowl.kernels.bands import prepare, restore
 from barnowl.kernels.scatter import covariance
@@ -48,9 +47,9 @@ def classical(request: Request) -> Finding:
     details = heard.details and replace(
         heard.details, spectrum=spectrum, spectrum_directions_deg=angles_deg(grid.places), subspace_size=size
     )
-    is_unsure = isinstance(array.response, Head) and array.ambiguity == "none"  # nothing here has tested that
-    ambiguity = "front-back" if is_unsure else array.ambiguity
-    return replace(heard, confidence=settled.confidence, details=details, ambiguities=(ambiguity,) * count)
+    return replace(
+        heard, confidence=settled.confidence, details=details, ambiguities=(array.untested_ambiguity,) * count
+    )
 
 
 def _spectra(recording: Recording, places: Floats, subspace_size: int | None) -> tuple[Floats, Floats]:
