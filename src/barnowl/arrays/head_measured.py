@@ -19,6 +19,7 @@ LATERAL_STEP_DEG, _POLAR_STEP_DEG = 2.5, 6.0
 _APART_STEPS = 0.7  # an interpolated direction is searched unless another is within this many steps
 _MOST_SEARCHED = 3000  # measured directions; a denser set is thinned
 _ALIGNED_HZ, _UPSAMPLING = 8000.0, 8  # delays are read below the pinna's notches, to a fraction of a sample
+_MOST_PLAIN_ROWS = 30  # are multiplied without BLAS, whose threads would go on spinning beside the kernels'
 _MOST_MATRIX_BINS = 4096  # for more frequencies than this, a transform is cheaper than a product
 
 
@@ -102,7 +103,8 @@ class MeasuredEars:
             coarse_hz = np.linspace(0, self.top_hz, _MOST_MATRIX_BINS)
             return self._aligned(rows, coarse_hz)[..., np.rint(frequencies_hz / coarse_hz[1]).astype(int)]
         waves = _waves(taps, self.rate, frequencies_hz.astype(np.float64).tobytes())
-        spectra = (responses.reshape(-1, taps) @ waves).view(np.complex64).reshape(len(rows), 2, -1)
+        products = np.einsum("ret,tf->ref", responses, waves, optimize=len(rows) > _MOST_PLAIN_ROWS, order="C")
+        spectra = np.ascontiguousarray(products).view(np.complex64)
         return np.asarray(spectra * _delayed(-self._arrivals_s[rows], frequencies_hz))
 
 

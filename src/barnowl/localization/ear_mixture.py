@@ -69,7 +69,8 @@ def _weighted(likelihoods: Singles) -> tuple[Singles, Singles]:
     """The weights (class,) by expectation-maximization, and their products with the likelihoods (class, point)."""
     weights = np.full(len(likelihoods), 1 / len(likelihoods), np.float32)
     for _ in range(_WEIGHT_ROUNDS):
-        weights *= likelihoods @ (1 / (weights @ likelihoods)) / likelihoods.shape[1]
+        density = np.einsum("k,kn->n", weights, likelihoods)  # BLAS would wake threads that then spin beside ours
+        weights *= np.einsum("kn,n->k", likelihoods, 1 / density) / likelihoods.shape[1]
     return weights, weights[:, None] * likelihoods
 
 
@@ -146,7 +147,9 @@ class Mixture:
         likelihoods = np.concatenate([self.likelihoods, place_likelihood(points, balances, newcomer, self.width)[None]])
         mixture = Mixture.of([*self.places, newcomer], likelihoods, self.width)
         had = self.parts[1:] / self.density
-        rivals = np.flatnonzero(had @ (mixture.parts[-1] / mixture.density) > _RIVAL_OVERLAP * had.sum(1)).tolist()
+        rivals = np.flatnonzero(
+            (had * (mixture.parts[-1] / mixture.density)).sum(1) > _RIVAL_OVERLAP * had.sum(1)
+        ).tolist()
         for k in [*rivals, len(self.places)] if rivals else ():
             place = int(mixture.gains_of([k + 1], points, balances).argmax())
             mixture = mixture if place in mixture.places else mixture.moved(k, place, points, balances)

@@ -11,7 +11,7 @@ from barnowl.arrays.directions import Floats
 from barnowl.localization.ear_mixture import Explained
 from barnowl.localization.ear_points import Points
 
-_PRESENT_SHARE = 0.45  # of a source's best share of the points; a neighbour's words leave it less
+_PRESENT_SHARE = 0.2  # of a source's best share of the points; more would cut the words of one of four talkers
 
 
 def presence(source: Explained, points: Points, frames: NDArray[np.intp], frames_a_word: int) -> NDArray[np.bool_]:
