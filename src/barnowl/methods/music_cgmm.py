@@ -44,7 +44,7 @@ LEAST_LEVEL_DB = -10.0  # ψᵈᴮ
 MIXTURE_MICS = 8  # section VI
 
 TOP_HZ = 8000.0  # the paper's band. Bins above it decide nothing, and are masked afterwards
-BEST_FILTER: Filter = "mvdr"  # it scores above "mvdr-ban"; docs/music-cgmm.md has the figures
+BEST_FILTER: Filter = "mvdr"  # it scores above "mvdr-ban"; docs/paper-tables.md has the figures
 
 
 @dataclass(frozen=True, kw_only=True)
