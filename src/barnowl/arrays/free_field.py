@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from barnowl.arrays.delays import delayed
 from barnowl.arrays.directions import Floats, checked_direction, finite_numbers
 from barnowl.arrays.symmetry import Symmetry
 from barnowl.errors import InputError
@@ -48,10 +49,7 @@ class FreeField:
         # ‖u/n − r‖ − 1/n, arranged to hold for n = 0 too
         excess = nearness * (offsets_m**2).sum(1) - 2 * np.einsum("di,mi->dm", places[:, :3], offsets_m)
         delays_s = excess / (np.sqrt((1 + nearness * excess).clip(0)) + 1) / self.speed_of_sound_m_s
-        phase = (-2 * np.pi * delays_s).astype(np.float32)[..., None] * frequencies_hz.astype(np.float32)
-        steering = np.empty(phase.shape, np.complex64)
-        steering.real, steering.imag = np.cos(phase), np.sin(phase)
-        return steering
+        return delayed(delays_s, frequencies_hz)
 
     def diffuse(self, frequencies_hz: Floats) -> NDArray[np.complex64]:
         """Γᵢⱼ = sinc(2f·dᵢⱼ/c)."""

@@ -10,6 +10,7 @@ import scipy.fft
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from barnowl.arrays.delays import delayed
 from barnowl.arrays.directions import Floats
 from barnowl.arrays.mesh import Mesh
 
@@ -70,7 +71,7 @@ class MeasuredEars:
         log_size, turn = (sum(shares[:, c] * part[rows[:, c]] for c in range(3)) for part in (log_sizes, turns))
         delays_s = np.einsum("nc,nce->ne", weights, (self._arrivals_s + self.delays_s)[corners])
         size = np.exp(log_size) / (np.abs(turn) + np.float32(1e-12))
-        return np.asarray(size * turn * _delayed(delays_s - delays_s.mean(1, keepdims=True), frequencies_hz))
+        return np.asarray(size * turn * delayed(delays_s - delays_s.mean(1, keepdims=True), frequencies_hz))
 
     @cached_property
     def _mesh(self) -> Mesh:
@@ -105,21 +106,13 @@ class MeasuredEars:
         waves = _waves(taps, self.rate, frequencies_hz.astype(np.float64).tobytes())
         products = np.einsum("ret,tf->ref", responses, waves, optimize=len(rows) > _MOST_PLAIN_ROWS, order="C")
         spectra = np.ascontiguousarray(products).view(np.complex64)
-        return np.asarray(spectra * _delayed(-self._arrivals_s[rows], frequencies_hz))
+        return np.asarray(spectra * delayed(-self._arrivals_s[rows], frequencies_hz))
 
 
 @lru_cache(maxsize=4)
 def _waves(taps: int, rate: float, frequencies_hz: bytes) -> NDArray[np.float32]:
     """(tap, 2·freq) the Fourier transform's real and imaginary parts. A moving track asks for the same again."""
-    return _delayed(np.arange(taps) / rate, np.frombuffer(frequencies_hz)).view(np.float32)
-
-
-def _delayed(delays_s: Floats, frequencies_hz: Floats) -> NDArray[np.complex64]:
-    """(..., freq) exp(−2πjfτ)."""
-    phase = (-2 * np.pi * delays_s).astype(np.float32)[..., None] * frequencies_hz.astype(np.float32)
-    turns = np.empty(phase.shape, np.complex64)
-    turns.real, turns.imag = np.cos(phase), np.sin(phase)
-    return turns
+    return delayed(np.arange(taps) / rate, np.frombuffer(frequencies_hz)).view(np.float32)
 
 
 def _lattice() -> Floats:

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from barnowl.arrays.delays import delayed
 from barnowl.arrays.directions import Floats, checked_direction, far_places, spiral
 from barnowl.arrays.symmetry import Symmetry
 from barnowl.arrays.table_shape import Shape, phase_turns, shape_of
@@ -107,8 +108,7 @@ class Tabulated:
 
     def _delayed(self, directions: Floats, frequencies_hz: Floats) -> Spectra:
         leads_s = directions @ self._shape.offsets_s.T + self._shape.common_s
-        phase = (2 * np.pi * leads_s).astype(np.float32)[..., None] * frequencies_hz.astype(np.float32)
-        return np.asarray(np.cos(phase) + 1j * np.sin(phase))
+        return delayed(-leads_s, frequencies_hz)
 
     def _rest_toward(self, directions: Floats) -> Spectra:
         """From the table's directions that the array sees nearest, on the reported side, by inverse distance."""

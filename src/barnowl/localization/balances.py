@@ -34,6 +34,12 @@ def stokes(spectra: NDArray[np.complex64]) -> Singles:
     return np.stack([left_power + right_power, left_power - right_power, cross.real, cross.imag])
 
 
+def balances_of(pairs: NDArray[np.complex64]) -> Singles:
+    """(3, ..., freq) s/E, from transfer functions (..., ear, freq)."""
+    parameters = stokes(pairs)
+    return np.asarray(parameters[1:] / (parameters[0] + TINY))
+
+
 @dataclass(frozen=True, eq=False)
 class Balances:
     """A head's balances for every searched place. Diffuse sound is whitened first, so that it favours no balance.
@@ -63,8 +69,7 @@ class Balances:
         diffuse = head.diffuse(frequencies_hz)
         whitening = np.asarray(whitener(diffuse + _UNCORRELATED_SHARE * identity(2, diffuse))[0])
         steering = np.concatenate([head.steering(head.searched, frequencies_hz), np.ones_like(diffuse[:1])])
-        parameters = _whitened_stokes(whitening, steering)
-        balances = np.ascontiguousarray(np.moveaxis(parameters[1:] / (parameters[0] + TINY), 0, -1))
+        balances = np.ascontiguousarray(np.moveaxis(balances_of(_whitened(whitening, steering)), 0, -1))
         table = prepare(np.moveaxis(balances[:-1], 0, -1))
         return Balances(head, stft, first_bin, frequencies_hz, whitening, balances[:-1], table, balances[-1])
 
@@ -83,7 +88,7 @@ class Balances:
 
     def heard(self, spectra: NDArray[np.complex64]) -> Singles:
         """(4, frame, bin) the whitened Stokes parameters of spectra from `analyze`."""
-        return _whitened_stokes(self.whitening, spectra[..., self.first_bin :])
+        return stokes(_whitened(self.whitening, spectra[..., self.first_bin :]))
 
 
 def band_of(head: Head, stft: Stft) -> tuple[int, Floats]:
@@ -93,5 +98,5 @@ def band_of(head: Head, stft: Stft) -> tuple[int, Floats]:
     return first_bin, stft.frequencies_hz[first_bin : stft.bins_up_to(top_hz)]
 
 
-def _whitened_stokes(whitening: NDArray[np.complex64], spectra: NDArray[np.complex64]) -> Singles:
-    return stokes(whitening[:, 0] * spectra[..., :1, :] + whitening[:, 1] * spectra[..., 1:, :])
+def _whitened(whitening: NDArray[np.complex64], spectra: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    return np.asarray(whitening[:, 0] * spectra[..., :1, :] + whitening[:, 1] * spectra[..., 1:, :])

@@ -183,9 +183,12 @@ class Mixture:
         posteriors = (self.parts[group].sum(0) / self.density for group in (one, other))
         return _distinctness(*posteriors, points=points) * max(min(map(self.gain_of, (one, other))) / _SURE_GAIN, 1)
 
+    def density_without(self, group: list[int]) -> Singles:
+        """(point,) if the other classes shared all the weight."""
+        return np.asarray(np.delete(self.parts, group, axis=0).sum(0) / (np.delete(self.weights, group).sum() + 1e-30))
+
     def gain_of(self, group: list[int]) -> float:
-        others = np.delete(self.parts, group, axis=0).sum(0) / (np.delete(self.weights, group).sum() + 1e-30)
-        return self.score - float(np.log(others + 1e-30).mean())
+        return self.score - float(np.log(self.density_without(group) + 1e-30).mean())
 
     def gains_of(self, group: list[int], points: Points, balances: Balances) -> Singles:
         others = self.density - self.parts[group].sum(0)

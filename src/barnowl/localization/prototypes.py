@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from barnowl.kernels.sscl import learn_prototypes
 from barnowl.kernels.tensors import TINY, quantile_over_frames, squared_magnitude
-from barnowl.localization.balances import stokes
+from barnowl.localization.balances import balances_of
 
 Spectra = NDArray[np.complex64]
 
@@ -81,8 +81,7 @@ def interaural_log(pairs: Spectra) -> Spectra:
 def voted(prototypes: Prototypes, balances: NDArray[np.float32], count: int) -> list[int]:
     """The places with the least Σ over prototypes of min ln(min(q, 0.1) + 0.003), where q = 1 − |Pᴴh|² for unit
     vectors. They are picked greedily, and then each again. balances: (bin, 3, place), the head's, not whitened."""
-    parameters = stokes(prototypes.values[..., None])[..., 0]
-    own = (parameters[1:] / (parameters[0] + TINY)).T
+    own = balances_of(prototypes.values[..., None])[..., 0].T
     costs = np.empty((len(own), balances.shape[2]), np.float32)
     for row, (balance, at) in enumerate(zip(own, prototypes.bins, strict=True)):
         np.dot(balance, balances[at], out=costs[row])

@@ -36,10 +36,11 @@ class Judged:
     def of(sources: list[Explained], points: Points, balances: Balances) -> Judged:
         misfits = [misfit_of(band_offsets(points, balances, source.place, source.posteriors)) for source in sources]
         misfit, gains = sum(misfits) / max(len(misfits), 1), np.array([source.gain for source in sources])
+        confidence = gains / (gains + ENOUGH_GAIN)
         if not balances.head.is_measured:
-            return Judged(gains / (gains + ENOUGH_GAIN), (balances.head.symmetry.ambiguity,) * len(sources), (), misfit)
+            return Judged(confidence, (balances.head.symmetry.ambiguity,) * len(sources), (), misfit)
         return Judged(
-            confidence=gains / (gains + ENOUGH_GAIN),
+            confidence=confidence,
             ambiguities=tuple("none" if is_sure(s.gains, s.place, balances, misfit) else "front-back" for s in sources),
             warnings=(FOREIGN_WARNING,) * is_foreign(misfit, balances),
             misfit=misfit,

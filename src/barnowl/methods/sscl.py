@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from barnowl.arrays.directions import Floats
 from barnowl.arrays.head import Head
 from barnowl.filters.inversion import inverted
-from barnowl.kernels.tensors import TINY
-from barnowl.localization.balances import OVERLAP, WINDOW_S, band_of, stokes
+from barnowl.localization.balances import OVERLAP, WINDOW_S, balances_of, band_of
 from barnowl.localization.prototypes import aligned, interaural_log, looked_up, prototypes_of, voted
 from barnowl.methods.ear_locating import judge_places
 from barnowl.methods.extraction import Listening
@@ -75,6 +74,5 @@ def _database(head: Head, rate: int) -> _Database:
     stft = Stft(rate, Stft.lasting(WINDOW_S, OVERLAP, rate).hop, OVERLAP, _HAMMING_PEDESTAL)
     first_bin, frequencies_hz = band_of(head, stft)
     steering = head.steering(head.searched, frequencies_hz)
-    parameters = stokes(steering)
-    balances = np.ascontiguousarray((parameters[1:] / (parameters[0] + TINY)).transpose(2, 0, 1))
+    balances = np.ascontiguousarray(balances_of(steering).transpose(2, 0, 1))
     return _Database(stft, slice(first_bin, first_bin + len(frequencies_hz)), interaural_log(steering), balances)

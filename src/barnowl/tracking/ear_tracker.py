@@ -42,10 +42,8 @@ _BIRTH_NATS, _PILE_MEMORY_S, _EXAMINED_DEG = 50.0, 2.0, 5.0
 # A few words show less surely than a recording does who is a ghost. A track that proves to be one is retired.
 _DISTINCT, _PROVEN_GHOST, _LEAST_WEIGHT, _REVIEW_EVERY = 0.08, 0.01, 0.05, 8
 _OUSTED_SHARE = 0.25  # a track that a new place leaves less of its points was misplaced, and moves there
-_HANDOVER_REACHES, _MOST_SHARED = (
-    1.5,
-    0.6,
-)  # a track this near, with so few points beside a new place's, has moved there
+# A track this near, with so few points beside a new place's, has moved there.
+_HANDOVER_REACHES, _MOST_SHARED = 1.5, 0.6
 _RETURN_LATERAL_DEG, _RETURN_DEG = 8.0, 25.0  # from where an absent track was; the second if both are sure
 
 
@@ -113,7 +111,7 @@ class EarTracker(Roster[EarTrack]):
         count, are_heard = len(points.bins), []
         for k, track in enumerate(self.tracks, 1):
             weight = max(float(mixture.weights[k]), _LEAST_TRIED_WEIGHT)
-            others = np.delete(mixture.parts, k, axis=0).sum(0) / (np.delete(mixture.weights, k).sum() + 1e-30)
+            others = mixture.density_without([k])
             gains = place_gains(points, self._balances, weight, max(1 - weight, 0.01) * others)[self._places]
             near = gains[track.reach(self._laterals_deg) < 1].max()
             least_gain = _HEARD_GAIN if track.is_active else _WAKING_GAIN
