@@ -13,6 +13,7 @@ import barnowl
 from barnowl.arrays.directions import far_places, unit_vectors
 from barnowl.arrays.tabulated import Tabulated
 from barnowl.conditioning.recording import condition
+from barnowl.lab.simulate import simulate
 from barnowl.localization.srp_phat import srp_phat_spectrum
 from barnowl.methods.classical import classical
 from barnowl.methods.finding import Request
@@ -26,6 +27,11 @@ each_method = pytest.mark.parametrize("method", ["srp-phat", "music"])
 @functools.cache
 def two_talkers():
     return render(ring(6), [42, -179], snr_db=15)
+
+
+@functools.cache
+def three_talkers():
+    return render(ring(8), [10, 130, -110], snr_db=15)
 
 
 def peer(name, rendering, count):
@@ -113,6 +119,28 @@ def test_noise_alone_gives_sources_without_confidence(method):
     scene = render(ring(4), []).locate(method=method, count=2)
     assert len(scene.sources) == 2
     assert max(source.confidence for source in scene.sources) < 0.2
+
+
+@each_method
+def test_a_side_lobe_has_no_confidence(method):
+    talker, lobe = render(ring(4), [40]).locate(method=method, count=2).sources
+    assert talker.confidence > 0.5 > lobe.confidence
+
+
+def test_two_spikes_on_one_lobe_are_not_two_talkers():
+    array = barnowl.load_array("respeaker-usb")
+    room = simulate(array, sources=[40, -100])
+    scene = barnowl.locate(room.mixture[8000:48000], RATE, array, method="music", count=2)
+    assert azimuth_errors_deg(scene, [40, -100]).max() < 15  # near enough for the audio to be that talker's
+
+
+@each_method
+@pytest.mark.parametrize("azimuth_deg", [10, 130, -110])
+def test_the_count_is_of_the_sources_in_the_sectors(method, azimuth_deg):
+    rendering = three_talkers()
+    array = rendering.array.within(barnowl.Sector((azimuth_deg - 30, azimuth_deg + 30)))
+    (source,) = replace(rendering, array=array).locate(method=method, count=1).sources
+    assert source.azimuth_deg == pytest.approx(azimuth_deg, abs=7)
 
 
 def test_music_goes_on_with_fewer_working_microphones_than_sources():
