@@ -59,6 +59,15 @@ def test_the_command_goes_on_past_a_bad_file_names_it_and_resumes():
     assert "3 recordings: 1 separated, 2 already done, 0 failed" in command("separate c -o c/out").stdout
 
 
+def test_a_link_that_leads_to_itself_costs_only_itself():
+    Path("c/loop.wav").symlink_to("loop.wav")
+    assert [outcome.input for outcome in run().failures] == [Path("c/loop.wav")]
+
+
+def test_options_that_suit_no_recording_are_one_error():
+    assert command("separate c -o out --method music", status=2).stderr.count("needs the number of sources") == 1
+
+
 def test_the_same_input_is_skipped_wherever_it_lies_and_however_it_is_run():
     assert fates() == ["new", "new"]
     before = results()

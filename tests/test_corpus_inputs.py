@@ -64,9 +64,27 @@ def test_what_cannot_be_read_as_it_lies_is_a_problem_of_its_own():
     touch("c/dump.raw")
     fine, raw, sides = find("c")
     assert fine.problem is None and "does not state its rate" in raw.problem and "not numbered" in sides.problem
-    touch("empty/notes.txt")
+
+
+def test_an_empty_folder_costs_only_itself_and_the_output_folder_nothing():
+    save("c/talk.wav")
+    touch("empty/notes.txt", "out/manifest.json")
+    fine, empty = find("c", "empty", "out", skipped=["out"])
+    assert fine.problem is None and "empty: There is no recording" in empty.problem
     with pytest.raises(InputError, match="empty: There is no recording"):
-        find("c", "empty")
+        find("empty")
+
+
+def test_a_missing_or_damaged_mono_file_shifts_no_channel_and_costs_only_its_recording():
+    names = [f"c/{take}-{channel}.wav" for take in ("cut", "first", "gap", "last", "upper") for channel in range(6)]
+    save(*names, audio=talk()[:, 0])
+    Path("c/cut-0.wav").write_bytes(Path("c/cut-0.wav").read_bytes()[:1000])
+    Path("c/upper-0.wav").rename("c/upper-0.WAV")
+    for name in ("first-0", "gap-2", "last-5"):
+        Path(f"c/{name}.wav").unlink()
+    cut, first, gap, last, upper = find_recordings([Path("c")], barnowl.load_array("respeaker-usb"))
+    assert "numbered 1, 2, 3, 4, 5, so one" in first.problem and "c/gap.wav: The mono files are" in gap.problem
+    assert [len(each.recording.paths) for each in (cut, last, upper) if not each.problem] == [6, 5, 6]
 
 
 def test_named_inputs_of_one_name_get_different_folders():
@@ -78,6 +96,11 @@ def test_a_recording_keeps_its_folder_when_others_are_added():
     first = named("mon/talk.wav", "b.wav")
     earlier = entries(first, result_folders(first))
     assert result_folders(named("tue/talk.wav", "mon/talk.wav", "b.wav"), earlier) == ["tue-talk", "talk", "b"]
+
+
+def test_a_later_run_does_not_take_the_folder_of_a_namesake():
+    touch("mon/talk.wav")
+    assert result_folders(named("tue/talk.wav"), entries(named("mon/talk.wav"), ["talk"])) == ["tue-talk"]
 
 
 def test_folders_of_one_name_do_not_collide_and_a_moved_one_finds_its_results():

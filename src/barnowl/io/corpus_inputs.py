@@ -15,7 +15,7 @@ from barnowl.io.bag_topics import INDEX_NAME, is_bag
 from barnowl.io.playback_input import playback_path
 from barnowl.io.problems import naming
 from barnowl.io.receipt import RECEIPT_NAME
-from barnowl.io.recording_inputs import Headerless, stored_recording, stored_recordings
+from barnowl.io.recording_inputs import Headerless, by_recording, stored_recording, stored_recordings
 from barnowl.io.recordings import MonoFiles, OneFile, StoredRecording
 from barnowl.io.report_file import result_names
 from barnowl.io.scene_file import SCENE_NAME
@@ -24,6 +24,10 @@ _READABLE = ".wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .caf .ogg .oga .o
 _UNREADABLE = ".m4a .aac .wma .wv"  # audio all the same, so it is named as a failure and not passed over in silence
 AUDIO_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
 _TRUTH_NAME, _REFERENCE_NAMES = "truth.json", re.compile(r"reference-[0-9]+\.wav")  # of a simulated scene
+_EMPTY = (
+    "There is no recording in this folder or below it; expected audio files, such as .wav or .flac, or ROS bags. "
+    "Check the path."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +79,16 @@ def find_recordings(
     if len({each.recording.label for each in found}) < len(found):
         raise InputError("Two of the recordings would go by the same name. Run them one by one.")
     search = _Search(array, topic, headerless, {path.resolve() for path in skipped})
+    empty = []
     for root in roots:
         inside = list(search.under(root, root))
-        if not inside:
-            raise InputError(
-                f"{root}: There is no recording in this folder or below it; expected audio files, such as .wav or "
-                ".flac, or ROS bags. Check the path."
-            )
         found += inside
+        if not inside:
+            empty.append(Found(OneFile(root), root, f"{root}: {_EMPTY}"))
+    if not found:
+        raise InputError(empty[0].problem)
+    # When `separate * -o out` is resumed, the output folder is among the inputs.
+    found += [each for each in empty if each.recording.label.resolve() not in search.skipped]
     unique: dict[str, Found] = {}
     for each in found:
         unique.setdefault(each.key, each)
@@ -109,38 +115,34 @@ class _Search:
             yield Found(OneFile(folder), root, str(error))
             return
         if _is_indexed_bag(visible):
-            yield self._described(folder, root)
+            yield self._found([folder], root)
             return
         files = _without_sidecars(
             folder, [p for p in visible if p not in folders and real / p.name not in self.skipped]
         )
-        yield from self._with_headers([file for file in files if file.suffix.lower() in AUDIO_SUFFIXES], root)
+        for group in by_recording([file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]):
+            yield self._found(group, root)
         for file in files:
             if file.suffix.lower() in HEADERLESS_SUFFIXES or (is_bag(file) and file.name != INDEX_NAME):
-                yield self._described(file, root)
+                yield self._found([file], root)
         for inner in folders:
             yield from self.under(inner, root, (*above, real))
 
-    def _described(self, path: Path, root: Path) -> Found:
+    def _found(self, paths: list[Path], root: Path) -> Found:
+        """The recording that these files make."""
+        has_header = paths[0].suffix.lower() in AUDIO_SUFFIXES and not paths[0].is_dir()
         try:
-            topic = self.topic if is_bag(path) else None
-            return Found(stored_recording(path, self.array, topic=topic, **self.headerless), root)
+            topic = self.topic if is_bag(paths[0]) else None
+            recording = stored_recording(paths, self.array, topic=topic, **({} if has_header else self.headerless))
         except InputError as error:
-            return Found(OneFile(path), root, str(error))
-
-    def _with_headers(self, files: list[Path], root: Path) -> Iterator[Found]:
-        try:
-            recordings = stored_recordings(files, self.array)
-        except InputError:  # mono files that make no recording; each is refused when its turn comes
-            recordings = [OneFile(file) for file in files]
-        for recording in recordings:
-            problem = None
-            if isinstance(recording, MonoFiles) and recording.warnings:  # nobody has given their order
-                problem = (
-                    f"{recording.label}: The {len(recording.files)} mono files in its folder are not numbered, so the "
-                    "order of the channels is unknown. Number them, or name them in order in a run of their own."
-                )
-            yield Found(recording, root, problem)
+            return Found(OneFile(paths[0]), root, str(error))
+        problem = None
+        if isinstance(recording, MonoFiles) and recording.warnings:  # nobody has given their order
+            problem = (
+                f"{recording.label}: The {len(recording.files)} mono files in its folder are not numbered, so the "
+                "order of the channels is unknown. Number them, or name them in order in a run of their own."
+            )
+        return Found(recording, root, problem)
 
 
 def _visible(folder: Path) -> list[Path]:

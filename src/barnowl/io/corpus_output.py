@@ -71,8 +71,7 @@ def result_folders(found: Sequence[Found], earlier: Collection[Entry] = ()) -> l
     name on. Equal names get the name of the folder above before them and, failing that, a number after them. Names that
     differ only in case count as equal, as they are on macOS and Windows.
 
-    A recording keeps the folder that it had `earlier`. One that was found also keeps clear of those of other recordings
-    that still exist; for one that was named, those are earlier results as in any output folder.
+    A recording keeps the folder that it had `earlier`, and keeps clear of those of other recordings that still exist.
     """
     keys = [each.key for each in found]
     owners = {entry.folder.casefold(): entry for entry in sorted(earlier, key=lambda entry: entry.status == "done")}
@@ -81,9 +80,9 @@ def result_folders(found: Sequence[Found], earlier: Collection[Entry] = ()) -> l
     tops = [_top(each) for each in found]
     uses = Counter(name.casefold() for _, name in set(tops))
 
-    def is_free(folder: str, each: Found) -> bool:
+    def is_free(folder: str) -> bool:
         owner = owners.get(folder.casefold())
-        return folder.casefold() not in taken and not (each.root and owner and os.path.lexists(owner.input))
+        return folder.casefold() not in taken and not (owner and os.path.lexists(owner.input))
 
     folders = []
     for each, key, (top, name) in zip(found, keys, tops, strict=True):
@@ -91,7 +90,7 @@ def result_folders(found: Sequence[Found], earlier: Collection[Entry] = ()) -> l
         longer = f"{top.parent.name}-{name}".lstrip(".")
         wishes = [name] * (uses[name.casefold()] == 1) + [longer]
         names = itertools.chain(wishes, (f"{longer}-{number}" for number in itertools.count(2)))
-        folder = had.get(key) or next(f for n in names if is_free(f := str(PurePosixPath(n, *below)), each))
+        folder = had.get(key) or next(f for n in names if is_free(f := str(PurePosixPath(n, *below))))
         taken.add(folder.casefold())
         folders.append(folder)
     return folders
@@ -106,7 +105,7 @@ def _top(found: Found) -> tuple[Path, str]:
 def check_inputs_survive(found: Sequence[Found], folders: Sequence[Path], also_read: Sequence[Path] = ()) -> None:
     written = {str(folder.resolve()) for folder in folders}
     for path in itertools.chain(also_read, (path for each in found for path in each.recording.paths)):
-        real = path.resolve()
+        real = Path(os.path.realpath(path))  # `resolve` raises on a link that leads to itself
         if (str(real) in written and real.is_file()) or (
             str(real.parent) in written and result_names(real.parent).fullmatch(real.name)
         ):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -52,7 +52,7 @@ def stored_recording(
     if len(paths) > 1:
         if is_described:
             raise InputError("A rate, channels or a sample format describe one headerless file. Leave them out.")
-        return _mono_files(paths)
+        return _mono_files(paths, array)
     if not is_described and paths[0].suffix.lower() not in HEADERLESS_SUFFIXES:
         return OneFile(paths[0])
     with naming(paths[0]):
@@ -63,19 +63,32 @@ def stored_recording(
 def stored_recordings(
     paths: Sequence[Path], array: Array, *, topic: str | None = None, **headerless: Unpack[Headerless]
 ) -> list[StoredRecording]:
-    """For a command's inputs. A mono file is no recording by itself, so mono files are channels.
+    """For a command's inputs."""
+    found = list(dict.fromkeys(match for path in paths for match in _matches(path)))
+    groups = [[path] for path in found] if any(headerless.values()) else by_recording(found)
+    return [stored_recording(group, array, topic=topic, **headerless) for group in groups]
 
-    Those whose names differ only in their last number belong together, and if none do, all of them.
+
+def by_recording(paths: Sequence[Path]) -> list[list[Path]]:
+    """A mono file is no recording by itself, so mono files are channels.
+
+    Those whose names differ only in their last number belong together, and if none do, all of them. A damaged file
+    stays with those that it is numbered with, or the others would move up to the wrong channels.
     """
-    found = dict.fromkeys(match for path in paths for match in _matches(path))
-    mono = [] if any(headerless.values()) else [path for path in found if _is_mono(path)]
-    keys = {path: path.with_name(_LAST_NUMBER.sub("*", path.stem) + path.suffix) for path in mono}
-    if mono and len(set(keys.values())) == len(mono):
+    counts = {path: _channel_count(path) for path in paths}
+    mono = [path for path in paths if counts[path] == 1]
+    families = {_family(path) for path in mono}
+    keys = {path: _family(path) for path in paths if counts[path] in (1, None) and _family(path) in families}
+    if mono and len(families) == len(mono):
         keys = dict.fromkeys(mono, mono[0])
     groups: dict[Path, list[Path]] = {}
-    for path in found:
+    for path in paths:
         groups.setdefault(keys.get(path, path), []).append(path)
-    return [stored_recording(group, array, topic=topic, **headerless) for group in groups.values()]
+    return list(groups.values())
+
+
+def _family(path: Path) -> Path:
+    return path.parent / (_LAST_NUMBER.sub("*", path.stem) + path.suffix.lower())
 
 
 def _matches(path: Path) -> list[Path]:
@@ -84,22 +97,42 @@ def _matches(path: Path) -> list[Path]:
     return sorted(path.parent.glob(re.sub(r"\*+", "*", path.name))) or [path]
 
 
-def _is_mono(path: Path) -> bool:
-    with suppress(InputError), open_audio(path) as file:  # a bad file is reported when its turn comes
-        return file.channel_count == 1
-    return False
+def _channel_count(path: Path) -> int | None:
+    try:
+        with open_audio(path) as file:
+            return file.channel_count
+    except InputError:  # a bad file is reported when its turn comes
+        return None
 
 
-def _mono_files(paths: list[Path]) -> MonoFiles:
+def _mono_files(paths: list[Path], array: Array) -> MonoFiles:
     if len(paths) > MOST_CHANNELS:
-        raise InputError(f"The recording has {len(paths)} files; expected at most {MOST_CHANNELS}.")
+        raise InputError(f"{paths[0]}: The recording has {len(paths)} files; expected at most {MOST_CHANNELS}.")
     if len({os.path.realpath(path) for path in paths}) < len(paths):
-        raise InputError("A file of the recording is given twice; expected one for each channel.")
+        raise InputError(f"{paths[0]}: A file of the recording is given twice; expected one for each channel.")
     parts = {path: _NUMBER.split(str(path.absolute()).casefold()) for path in paths}
     if len({tuple(pieces[::2]) for pieces in parts.values()}) == 1:
-        return MonoFiles(tuple(sorted(paths, key=lambda path: [int(number) for number in parts[path][1::2]])))
+        numbers = {path: [int(number) for number in pieces[1::2]] for path, pieces in parts.items()}
+        files = MonoFiles(tuple(sorted(paths, key=numbers.__getitem__)))
+        varying = [column for column in zip(*numbers.values(), strict=True) if len(set(column)) > 1]
+        if len(varying) == 1:
+            with naming(files.label):
+                _check_none_missing(sorted(varying[0]), array)
+        return files
     order = ", ".join(path.name for path in paths)
     return MonoFiles(tuple(paths), (f"The files are not numbered, so the channels are in this order: {order}.",))
+
+
+def _check_none_missing(numbers: list[int], array: Array) -> None:
+    """An array that picks some of the channels does so by their places, which a missing file would shift."""
+    if array.channels is None or len(numbers) <= array.mic_count:
+        return
+    steps = {after - before for before, after in itertools.pairwise(numbers[: array.stream_channel_count])}
+    if len(steps) > 1 or (numbers[0] > 0 and len(numbers) < array.stream_channel_count):
+        raise InputError(
+            f"The mono files are numbered {', '.join(map(str, numbers))}, so one seems to be missing; expected the "
+            f"{array.stream_channel_count} channels of {array.name!r}. Add it, or number them from 0 without a gap."
+        )
 
 
 def _layout(

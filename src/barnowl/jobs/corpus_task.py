@@ -90,12 +90,14 @@ class Order:
 
 
 class Separator:
-    """Carries out tasks, on any number of threads. Making one loads the model, and refuses whatever is missing."""
+    """Carries out tasks, on any number of threads. Making one loads the model, and refuses what no task can do."""
 
     def __init__(self, order: Order) -> None:
         from barnowl.jobs.recognition import optional_recognizer
         from barnowl.jobs.separate_file import separate_into
+        from barnowl.methods.finding import check_request
 
+        check_request(order.array, order.options, order.noise)
         if order.options.gpu:
             check_gpu()
         self._order, self._separate_into = order, separate_into
