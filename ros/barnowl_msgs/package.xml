@@ -5,7 +5,8 @@
   <description>Tracks and separated audio from barnowl</description>
   <!-- The format demands an address. The project has none, and .invalid is reserved for saying so. -->
   <maintainer email="none@barnowl.invalid">The barnowl project</maintainer>
-  <license>As barnowl</license>
+  <!-- The format demands a licence too, and the project has none. -->
+  <license>None declared</license>
 
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
