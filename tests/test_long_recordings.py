@@ -11,8 +11,9 @@ import soundfile
 from rendering import TALKER_RMS, azimuth_errors_deg, plane_wave, ring, si_sdr_db, speech
 
 import barnowl
-from barnowl import InputError, Segment, batch
+from barnowl import InputError, Segment
 from barnowl.arrays.directions import unit_vectors
+from barnowl.batch import hearing
 from barnowl.io import audio_store
 from barnowl.io.audio_file import open_audio
 from barnowl.tracking import windows
@@ -134,9 +135,9 @@ def test_the_joints_are_seamless_and_memory_does_not_grow(tmp_path, monkeypatch)
         recording, one = request.recording, np.ones(1)
         segments = [(Segment(0, recording.sample_count / RATE),)]
         places, audio = np.eye(4)[:1], recording.signals[None, :1]
-        return batch.Finding(places=places, confidence=one, power_shares=one, segments=segments, audio=audio)
+        return hearing.Finding(places=places, confidence=one, power_shares=one, segments=segments, audio=audio)
 
-    monkeypatch.setattr(batch, "find", echo)
+    monkeypatch.setattr(hearing, "find", echo)
     monkeypatch.setattr(audio_store, "_MOST_LOADED_BYTES", 0)
     peaks = []
     for duration_s in (18, 102):
@@ -251,7 +252,7 @@ def test_silent_windows_do_no_harm_even_with_a_noise_sample():
     ("fault", "cause"), [("NaN", r"NaN.* 21\.000 s on microphone 2"), ("cut", "truncated"), ("details", "at most 12 s")]
 )
 def test_a_refusal_comes_before_the_slow_work_and_leaves_nothing(tmp_path, monkeypatch, fault, cause):
-    monkeypatch.delattr(batch, "find")
+    monkeypatch.delattr(hearing, "find")
     audio = AUDIO.copy()
     audio[21 * RATE, 2] = np.nan if fault == "NaN" else 0
     path = saved(tmp_path, audio, "talk.flac", "PCM_16") if fault == "cut" else saved(tmp_path, audio)
