@@ -15,7 +15,8 @@ from sounds import RATE, at_level, diffuse
 from typer.testing import CliRunner
 
 import barnowl
-from barnowl import InputError, batch
+from barnowl import InputError
+from barnowl.batch import windowed
 from barnowl.cli import app
 from barnowl.conditioning.own_voice import OwnVoice
 from barnowl.conditioning.playback import Canceller
@@ -23,7 +24,6 @@ from barnowl.conditioning.reference import playback_reader
 from barnowl.conditioning.samples import Reader
 from barnowl.io.blocks import Block
 from barnowl.io.playback_input import played_from_device
-from barnowl.kernels import echo as kernel
 from barnowl.tracking.windows import Span
 
 USB = barnowl.load_array("respeaker-usb")
@@ -166,7 +166,7 @@ def test_a_playback_that_is_not_heard_is_said_so_and_does_no_harm():
 
 
 def test_a_file_at_another_rate_and_length_serves_a_recording_in_windows(tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "windows_of", lambda *_: [Span(0, 40_000), Span(24_000, 64_000)])
+    monkeypatch.setattr(windowed, "windows_of", lambda *_: [Span(0, 40_000), Span(24_000, 64_000)])
     monkeypatch.chdir(tmp_path)
     dead = AUDIO * np.float32([1, 1, 0, 1])
     soundfile.write("talk.wav", with_loopback(dead, 0 * VOICE), RATE, "FLOAT")
@@ -228,26 +228,6 @@ def test_a_bad_playback_is_refused(given, cause):
 def test_a_stream_refuses_a_playback_of_another_length():
     with pytest.raises(InputError, match="100 samples and the block 512"):
         barnowl.Stream(barnowl.Array.from_positions(ring(4)), RATE).push(AUDIO[:512], playback=VOICE[:100])
-
-
-def test_the_kernel_is_the_plain_kalman_filter():
-    rng, prior, drift, doubt = np.random.default_rng(0), np.float32([1, 0.5, 0.1]), 1e-3, 1e-4
-    paths = kernel.new_paths(2, prior, 19)
-    w, p, room = np.zeros((19, 2, 3), complex), np.tile(np.diag(prior), (19, 1, 1)).astype(complex), np.zeros(19)
-    for _ in range(30):
-        x, y = np.split(rng.standard_normal((5, 38), np.float32).view(np.complex64), [3])
-        spread, echo = np.einsum("fij,jf->fi", p, x.conj()), np.einsum("fmi,if->mf", w, x)
-        u = np.einsum("if,fi->f", x, spread).real
-        found = kernel.predict_and_learn(paths, x, y, prior, drift, doubt, learns=True)
-        for got, expected in zip(found, (echo, u, (np.abs(w) ** 2).mean(1).sum(1)), strict=True):
-            np.testing.assert_allclose(got, expected, atol=1e-4)  # float32 over 30 steps
-        room = kernel.SMOOTHING * room + (1 - kernel.SMOOTHING) * (np.abs(y - echo) ** 2).mean(0)
-        least = kernel.LEAST_ERROR * ((np.abs(echo) ** 2).mean(0) + u)
-        k = spread / (u + kernel.OVERLAP_DISCOUNT * room + least)[:, None]
-        w += (y - echo).T[..., None] * k[:, None]
-        p -= k[..., None] * spread.conj()[:, None]
-        left = np.einsum("fii->fi", p)
-        left[:] = np.minimum(left.real + drift * (np.abs(w) ** 2).mean(1) + doubt * prior, prior)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from barnowl.stft import Stft
 
 _WINDOW_S, _BAND_HZ, _DIRECTION_COUNT = 0.016, (700.0, 3700.0), 800
 _MEMORY_S, _LOOK_S = 0.4, 0.2
+_SQUARINGS = 3  # leave under 1% of a direction with half the power
 _NEAR_DEG = 20.0
 _LOUDEST_REST = 10 ** (-21 / 10)  # of the cancelled power; a louder source is a person, even at the loudspeaker
 # The canceller leaves about this much, mostly at low frequencies, which two ears may place anywhere.
@@ -29,7 +30,9 @@ class Loudspeaker:
             self._symmetry = self._symmetry.lateral()
         self._band = slice(*map(self._stft.bins_up_to, _BAND_HZ))
         self._places = array.response.snap(far_places(spiral(_DIRECTION_COUNT)))
-        self._steering = array.response.steering(self._places, self._stft.frequencies_hz[self._band]).transpose(2, 0, 1)
+        steering = array.response.steering(self._places, self._stft.frequencies_hz[self._band])
+        self._steering = np.ascontiguousarray(steering.T)  # (freq, mic, place)
+        self._unseen: list[NDArray[np.float32]] = []
         self._covariance = np.zeros((len(self._steering), array.mic_count, array.mic_count), np.complex128)
         self._is_found, self._due_s = np.zeros(len(self._places), bool), _LOOK_S / 2
 
@@ -37,14 +40,18 @@ class Loudspeaker:
         """The next (mic, sample) that was cancelled."""
         if not echo.any():
             return
-        spectra = self._stft.analyze(echo)[..., self._band].transpose(2, 1, 0).astype(np.complex128)
-        duration_s = echo.shape[1] / self._stft.rate
-        self._covariance = np.exp(-duration_s / _MEMORY_S) * self._covariance + spectra @ spectra.conj().swapaxes(1, 2)
-        self._due_s -= duration_s
+        self._unseen.append(echo)
+        self._due_s -= echo.shape[1] / self._stft.rate
         if self._due_s <= 0:
-            self._due_s, power = _LOOK_S, np.einsum("fmm->f", self._covariance).real + TINY
-            vectors = np.linalg.eigh(self._covariance / power[:, None, None])[1][..., -1:].astype(np.complex64)
-            self._is_found[squared_magnitude(self._steering @ vectors.conj()).sum((0, 2)).argmax()] = True
+            self._look(np.concatenate(self._unseen, axis=1))
+            self._unseen, self._due_s = [], _LOOK_S
+
+    def _look(self, echo: NDArray[np.float32]) -> None:
+        spectra = self._stft.analyze(echo)[..., self._band].T.astype(np.complex128, order="C")
+        kept = np.exp(-echo.shape[1] / self._stft.rate / _MEMORY_S)
+        self._covariance = kept * self._covariance + spectra @ spectra.conj().swapaxes(1, 2)
+        vectors = _leading_vectors(self._covariance)[:, None].astype(np.complex64)
+        self._is_found[squared_magnitude(vectors.conj() @ self._steering).sum((0, 1)).argmax()] = True
 
     def explains(self, direction: Floats, power: float, echo_power: float) -> bool:
         """Whether a source of this direction (3,) and power is what is left of an echo of that power."""
@@ -66,8 +73,8 @@ class LiveLoudspeaker(Loudspeaker):
         kept, self._heard_s = float(np.exp(-hop_s / _MEMORY_S)), self._heard_s + hop_s * bool(self._is_found.any())
         has_changed = is_unsure and self._heard_s > _SETTLED_S and bool(echo.any())
         self._wary_s = _WARY_S if has_changed else self._wary_s - hop_s
-        self._echo_power = kept * self._echo_power + float((heard if is_unsure else echo).var(1, np.float64).sum())
-        self._clean_power = kept * self._clean_power + (not is_unsure) * float(clean.var(1, np.float64).sum())
+        self._echo_power = kept * self._echo_power + _summed_variance(heard if is_unsure else echo)
+        self._clean_power = kept * self._clean_power + (not is_unsure) * _summed_variance(clean)
 
     def may_explain(self, direction: Floats) -> bool:
         """Whether a track in this direction could be the playback now."""
@@ -77,3 +84,18 @@ class LiveLoudspeaker(Loudspeaker):
     def is_too_loud(self, power_share: float) -> bool:
         """Whether a track with this share of the clean sound is more than what is left of the playback."""
         return power_share * self._clean_power >= _LOUDEST_REST * self._echo_power
+
+
+def _leading_vectors(covariances: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    """(freq, mic) of unit length: the longest column of a power of each matrix, in a fifth of the time of `eigh`."""
+    powers = covariances / (np.einsum("fmm->f", covariances).real[:, None, None] + TINY)
+    for _ in range(_SQUARINGS):
+        powers = powers @ powers
+    columns = powers[np.arange(len(powers)), :, np.einsum("fmm->fm", powers).real.argmax(1)]
+    return np.asarray(columns / (np.linalg.norm(columns, axis=1, keepdims=True) + TINY))
+
+
+def _summed_variance(signals: NDArray[np.float32]) -> float:
+    doubles = signals.astype(np.float64)
+    doubles -= doubles.sum(1, keepdims=True) / doubles.shape[1]
+    return float(np.vdot(doubles, doubles) / doubles.shape[1])

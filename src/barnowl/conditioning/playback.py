@@ -5,17 +5,19 @@ Both drivers use this one canceller. While nothing plays, samples pass at once a
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 
 import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from barnowl.conditioning.echo_path import MEMORY_FRAMES, EchoPath, Estimate
+from barnowl.conditioning.echo_path import MEMORY_FRAMES, EchoPath, mean_power
 from barnowl.conditioning.echo_residual import Residual
 from barnowl.conditioning.reference import AUDIBLE
-from barnowl.kernels.echo import Spectra, new_paths, predict_and_learn
-from barnowl.kernels.tensors import TINY, squared_magnitude
+from barnowl.kernels.bands import Bands, floats, restore
+from barnowl.kernels.echo import ERROR, PLAYED, Estimate
+from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
 from barnowl.stft import Stft
 
@@ -28,6 +30,7 @@ UNHEARD = (
 )
 _WINDOW_S, _OVERLAP = 0.064, 4  # with less overlap, a filter within each bin could not follow the room
 _EMPTY_SHARE = 1e-3  # of a frame's mean power
+_REHEARSED_RATE, _REHEARSED_SAMPLES = 8000, 2500
 
 
 class Canceller:
@@ -48,6 +51,7 @@ class Canceller:
         self._input[-1] = 1
         self._echo = np.zeros((mic_count + 1, self._lead), np.float32)  # and last, 1 where it is unsure
         self._given, self._framed, self._audible_frames = self._lead, 0, 0
+        self._lingering_frames = MEMORY_FRAMES + _OVERLAP  # are looked at after the playback's last sound
         self._untouched = 0  # samples before the playback may have been given already
         self._path: EchoPath | None = None
         self._residual = Residual(mic_count, self._stft.frequencies_hz)
@@ -77,7 +81,7 @@ class Canceller:
                 if is_audible[end - hop : end].any():
                     if not self._audible_frames:
                         self._untouched = end - hop + int(is_audible[end - hop : end].argmax())
-                    self._audible_frames = MEMORY_FRAMES + _OVERLAP
+                    self._audible_frames = self._lingering_frames
                 self._framed += 1
                 if self._audible_frames:
                     self._see(self._input[:, end - size : end])
@@ -91,16 +95,19 @@ class Canceller:
     def flush(self) -> tuple[Signals, Flags]:
         """The samples that are still held. Nothing may follow."""
         held = self._input.shape[1] - self._given
-        silence = np.zeros((self._mic_count, self._stft.size + (MEMORY_FRAMES + _OVERLAP) * self._stft.hop), np.float32)
+        self._lingering_frames = 2 * _OVERLAP  # those that hold the last sample, and those that their taps wait for
+        self._audible_frames = min(self._audible_frames, self._lingering_frames)
+        silence = np.zeros((self._mic_count, self._stft.size + self._lingering_frames * self._stft.hop), np.float32)
         clean, is_unsure = self.push(silence if held else silence[:, :0], None, is_lost=True)
         return clean[:, :held], is_unsure[:held]
 
     def _see(self, frame: Signals) -> None:
         path = self._path = self._path or EchoPath(self._mic_count, self._stft, self._hindsight)
         self._unsettled, self._audible_frames = self._unsettled + 1, self._audible_frames - 1
-        bent = frame[-3] * (1 - 1 / (1 + frame[-3] ** 2))  # the cube, which a strained loudspeaker adds, kept in bounds
-        spectra = scipy.fft.rfft(np.vstack([frame[:-1], bent]) * self._window)
-        self._estimates += path.see(spectra[:-3], spectra[-3:], is_whole=not frame[-1].any())
+        is_whole, frame = not frame[-1].any(), frame.copy()
+        frame[-1] = frame[-3] * (1 - 1 / (1 + frame[-3] ** 2))  # the cube, which a strained loudspeaker adds, in bounds
+        frame *= self._window
+        self._estimates += path.see(scipy.fft.rfft(frame), is_whole=is_whole)
         if not self._audible_frames:
             self._estimates += path.pause()
         while len(self._estimates) > (self._hindsight if self._audible_frames else 0):
@@ -109,12 +116,14 @@ class Canceller:
     def _settle(self, path: EchoPath, estimate: Estimate) -> None:
         heard, start = path.heard(self._settled), (self._framed - self._unsettled) * self._stft.hop
         if self._hindsight:
-            estimate = min(path.recall(self._settled), estimate, key=lambda given: _misfit(heard, given.echo))
+            estimate = _better(heard, path.recall(self._settled), estimate)
         self._settled, self._unsettled = self._settled + 1, self._unsettled - 1
-        clean = self._residual.without(heard - estimate.echo, estimate)
+        removed = scipy.fft.irfft(restore(self._residual.with_echo(heard, estimate)), self._stft.size)
+        removed *= self._dual
         first, end = max(start, self._untouched), start + self._stft.size
-        self._echo[:-1, first:end] += (scipy.fft.irfft(heard - clean, self._stft.size) * self._dual)[:, first - start :]
-        self._echo[-1, first:end] += estimate.is_unsure
+        self._echo[:-1, first:end] += removed[:, first - start :]
+        if estimate.is_unsure:
+            self._echo[-1, first:end] = 1
 
     def _give(self, end: int) -> tuple[Signals, Flags]:
         span = slice(self._given, max(end, self._given, self._untouched))
@@ -127,13 +136,15 @@ class Canceller:
         return given
 
 
+@functools.cache
 def rehearse_cancelling() -> None:
-    """Compile or load the kernels."""
-    prior, frame = np.ones(1, np.float32), np.ones((1, 1), np.complex64)
-    predict_and_learn(new_paths(1, prior, 1), frame, frame, prior, 0.0, 0.0, learns=True)
+    """Compile or load the kernels, on a noise that lasts long enough for its delay to be found."""
+    noise = np.random.default_rng(0).standard_normal((1, _REHEARSED_SAMPLES), np.float32)
+    Canceller(1, _REHEARSED_RATE).push(noise, noise)
 
 
-def _misfit(heard: Spectra, echo: Spectra) -> float:
+def _better(heard: Bands, one: Estimate, other: Estimate) -> Estimate:
     """In logarithms, so that the bins that a talker leaves free decide, but not those of an empty band."""
-    least = _EMPTY_SHARE * squared_magnitude(heard).mean() + TINY
-    return float(np.log(squared_magnitude(heard - echo).mean(0) + least).sum())
+    mics = floats(heard)[:, : -len(PLAYED)]
+    least = _EMPTY_SHARE * 2 * mean_power(mics) + TINY  # of a real and an imaginary part
+    return other if np.log((other.power(ERROR) + least) / (one.power(ERROR) + least)).sum() < 0 else one
