@@ -34,15 +34,19 @@ class Headerless(TypedDict, total=False):
     sample_format: SampleFormat | None
 
 
+def listed_paths(given: PathLike | Sequence[PathLike], what: str) -> list[Path]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(listed, Sequence) or not listed or not all(isinstance(p, str | os.PathLike) for p in listed):
+        raise InputError(f"The {what} is a {type(given).__name__}; expected a path, or a list of one or more paths.")
+    return [Path(path) for path in listed]
+
+
 def stored_recording(
     given: Given, array: Array, *, topic: str | None = None, **headerless: Unpack[Headerless]
 ) -> StoredRecording:
     if isinstance(given, StoredRecording):
         return given
-    listed = [given] if isinstance(given, str | os.PathLike) else given
-    if not isinstance(listed, Sequence) or not listed or not all(isinstance(p, str | os.PathLike) for p in listed):
-        raise InputError(f"The recording is a {type(given).__name__}; expected a path, or a list of one or more paths.")
-    paths = [match for path in listed for match in _matches(Path(path))]
+    paths = [match for path in listed_paths(given, "recording") for match in _matches(path)]
     is_described = any(value is not None for value in headerless.values())
     with naming(paths[0]):
         if len(paths) == 1 and is_bag(paths[0]):

@@ -23,6 +23,7 @@ from barnowl.io.fingerprint import content_of, digest_of, stated_fields
 from barnowl.io.manifest import Manifest
 from barnowl.io.pcm import SampleFormat
 from barnowl.io.problems import PathLike, naming
+from barnowl.io.recording_inputs import listed_paths
 from barnowl.jobs.corpus_cluster import cluster, connected
 from barnowl.jobs.corpus_ledger import CorpusRun, Ledger, Outcome
 from barnowl.jobs.corpus_task import Order
@@ -81,7 +82,7 @@ def separate_corpus(
 
         check_gpu_request(array, checked)
     place: Callable[[PathLike], Path] = Path if scheduler is None else _absolute
-    paths, out = [place(path) for path in _listed(inputs)], place(out_dir)
+    paths, out = [place(path) for path in listed_paths(inputs, "corpus")], place(out_dir)
     noise_files = [place(noise)] if isinstance(noise, str | os.PathLike) else []
     noise = noise_files[0] if noise_files else noise
     if isinstance(recognizer, str | os.PathLike) and Path(recognizer).is_dir():
@@ -121,13 +122,6 @@ def separate_corpus(
 def _absolute(path: PathLike) -> Path:
     """A cluster's workers have other current folders."""
     return Path(path).absolute()
-
-
-def _listed(inputs: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
-    listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    if not isinstance(listed, Sequence) or not listed or not all(isinstance(p, str | os.PathLike) for p in listed):
-        raise InputError(f"The inputs are a {type(inputs).__name__}; expected a path, or a list of one or more paths.")
-    return listed
 
 
 def _workers(
