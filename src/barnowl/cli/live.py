@@ -16,7 +16,7 @@ from barnowl.io.pcm import SampleFormat
 def listen(
     array_file: arguments.ArrayFile,
     device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A sound card, by part of its name; else the default one.")
+        str | None, typer.Option(metavar="NAME", help="A sound card, by part of its name; else the array's own.")
     ] = None,
     input: Annotated[
         str | None,

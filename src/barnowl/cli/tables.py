@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _AMBIGUITIES = {
     "mirror": "The array is flat, so a source may be at the mirror image of its direction, on the other side.",
-    "cone": "The array is a line, so a source may be anywhere on the cone that its direction sweeps round the line.",
+    "cone": "The microphones are in line, so a source may be anywhere on the cone of its direction round that line.",
     "front-back": "The array cannot tell front from back.",
 }
 
