@@ -129,7 +129,7 @@ from barnowl.kernels import bands
 
 assert bands.restore(bands.prepare(np.arange(3.0))).tolist() == [0, 1, 2]
 print(bands.__file__)
-print("loaded" if bands._copy_rows.stats.cache_hits else "compiled")
+print("loaded" if bands.copy_rows.stats.cache_hits else "compiled")
 """
 
 

@@ -16,7 +16,7 @@ from barnowl.kernels.lanes import LANES
 from barnowl.kernels.linear import principal_subspace, transform
 from barnowl.kernels.regression import predict
 from barnowl.kernels.scatter import TILE, weighted_scatter
-from barnowl.kernels.steering import PATCH_BINS, Patches, likelihood, match_patches
+from barnowl.kernels.steering import PATCH, PATCH_BINS, coherences, likelihood, match_patches, tabulated
 from barnowl.kernels.tensors import to_host
 
 # Classes are handled in pairs, frames in tiles and bins in lanes: each is met whole, with a remainder, and alone.
@@ -192,10 +192,22 @@ def test_match_patches_and_its_twin_follow_the_definition(library, mics, places,
     neighbours = rng.integers(places, size=(places, 5), dtype=np.int32)
     coherence = (np.abs(np.einsum("nfm,nfmp->nfp", points, table[patch_bins])) ** 2).sum(axis=1) * units[:, None]
 
-    match = match_patches(library(spectra), Patches(at, first_bins, units), library(table), neighbours)
-    np.testing.assert_array_equal(match.best, coherence.argmax(axis=1))
-    np.testing.assert_allclose(match.coherence, np.take_along_axis(coherence, neighbours[match.best], 1), rtol=1e-4)
-    np.testing.assert_allclose(match.mean_likelihood, likelihood(coherence).mean(axis=1), rtol=1e-4)
+    patches = np.zeros(count, PATCH)
+    patches["frame"], patches["first_bin"], patches["unit"] = at, first_bins, units
+    around = match_patches(library(spectra), patches, library(table), neighbours)
+    np.testing.assert_array_equal(patches["best"], coherence.argmax(axis=1))
+    np.testing.assert_allclose(around, np.take_along_axis(coherence, neighbours[patches["best"]], 1), rtol=1e-4)
+    np.testing.assert_allclose(patches["mean_likelihood"], likelihood(coherence).mean(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(coherences(library(spectra), patches, library(table)), coherence.T, rtol=1e-4)
+
+
+@pytest.mark.parametrize("places", [1, LANES, 2 * LANES + 3])
+def test_a_table_holds_the_conjugates_of_the_whitened_steering_vectors(places):
+    rng, mics, bins = np.random.default_rng(13), 3, 11
+    steering, whitening = complex_normal(rng, places, mics, bins), complex_normal(rng, bins, mics, mics)
+    vectors = np.einsum("fij,pjf->fip", whitening, steering)
+    expected = vectors.conj() / np.sqrt((np.abs(vectors) ** 2).mean(axis=1, keepdims=True))
+    assert_agree(tabulated(steering, whitening), expected, 1e-5)
 
 
 @over_shapes

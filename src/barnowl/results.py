@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -17,12 +17,11 @@ Frame = Literal["array", "robot", "world"]
 
 class _ReadOnlyArrays:
     def __post_init__(self: Any) -> None:
-        for attribute in fields(self):
-            value = getattr(self, attribute.name)
+        for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
                 view = value.view()
                 view.flags.writeable = False
-                object.__setattr__(self, attribute.name, view)
+                object.__setattr__(self, name, view)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickling and copying make arrays writeable."""
@@ -172,6 +171,10 @@ class TrackedSource(_ReadOnlyArrays):
     start_sample: int
     audio: NDArray[np.float32] | None = field(default=None, repr=False)
     linear_audio: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.audio is not None or self.linear_audio is not None:  # a stream makes one for each track and hop
+            super().__post_init__()
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,10 @@ class Stft:
         window = self.pedestal + (1 - self.pedestal) * np.sin(np.pi * np.arange(self.size) / self.size) ** 2
         return np.asarray(window / np.sqrt((window**2).sum()))
 
+    @cached_property
+    def _single_window(self) -> NDArray[np.float32]:
+        return self._window.astype(np.float32)
+
     def analyze(self, signals: Tensor, top_hz: float = np.inf) -> Tensor:
         """(channel, sample) float32 to (frame, channel, freq) complex64, up to `top_hz`."""
         xp, (channels, samples), lead = namespace(signals), signals.shape, self.size - self.hop
@@ -64,7 +68,8 @@ class Stft:
 
     def frames(self, signals: Tensor, top_hz: float = np.inf) -> Tensor:
         """As `analyze`, but only the frames that lie within the signals, which are a whole number of hops."""
-        return frame_spectra(signals, beside(self._window, signals), self.hop, self.bins_up_to(top_hz))
+        window = self._single_window if isinstance(signals, np.ndarray) else beside(self._window, signals)
+        return frame_spectra(signals, window, self.hop, self.bins_up_to(top_hz))
 
     def synthesize(self, spectra: Tensor, sample_count: int) -> Tensor:
         """(..., frame, freq) to (..., sample): the least-squares inverse of `analyze` for each channel."""

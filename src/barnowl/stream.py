@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats, angles_of, rotation_of
+from barnowl.conditioning.channel_watch import ChannelWatch
 from barnowl.conditioning.channels import on_every_mic
 from barnowl.conditioning.intake import Conditioned, Intake
 from barnowl.conditioning.playback import rehearse_cancelling
 from barnowl.conditioning.recording import noise_signals
-from barnowl.conditioning.samples import checked_rate
+from barnowl.conditioning.samples import checked_rate, peak_of
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
@@ -115,6 +116,7 @@ class Stream:
         with thread_limit(self.options.threads):
             rehearse(follower_for(self._setting), self._setting)
             rehearse_cancelling()
+            ChannelWatch(self.array.mic_count, self.rate).see(self._silence(self.rate)[: self.array.mic_count].copy())
 
     def push(
         self,
@@ -139,7 +141,7 @@ class Stream:
             shed: The machine is behind: skip the search for new sources and the learning of filters.
         """
         self._check_open()
-        if not isinstance(gap, Integral) or gap < 0:
+        if not isinstance(gap, (int, np.integer)) or gap < 0:
             raise InputError(f"gap is {gap!r}; expected the number of samples lost, 0 or more.")
         for name, flag in (("motors", motors), ("shed", shed)):
             if hasattr(flag, "__len__") or flag not in (True, False):
@@ -171,21 +173,23 @@ class Stream:
             raise InputError("The stream has been flushed. Make a new Stream for more audio.")
 
     def _check_level(self, signals: Signals) -> None:
-        if self.options.method == "auto" and (peak := np.abs(signals).max(initial=0)) > _LARGEST_SAMPLE:
+        if self.options.method == "auto" and (peak := peak_of(signals)) > _LARGEST_SAMPLE:
             raise InputError(f"The audio reaches {peak:.3g}; expected at most {_LARGEST_SAMPLE:g}. Scale it to ±1.")
 
     def _take(
         self, rows: Signals, *, motors: bool = False, shed: bool = False, is_broken: bool = False
     ) -> list[Update]:
-        updates, hop, taken = list[Update](), self._follower.hop, 0
-        while taken < rows.shape[1]:
-            count, marks = min(hop - self._filled, rows.shape[1] - taken), self._marks
+        updates: list[Update] = []
+        hop, taken, length = self._follower.hop, 0, rows.shape[1]
+        while taken < length:
+            count, marks = min(hop - self._filled, length - taken), self._marks
             self._pending[:, self._filled : self._filled + count] = rows[:, taken : taken + count]
             self._filled, taken = self._filled + count, taken + count
-            marks = _Marks(marks.rotation, marks.motors or motors, marks.shed or shed, marks.is_broken or is_broken)
-            self._marks = marks
+            if motors or shed or is_broken:
+                marks = _Marks(marks.rotation, marks.motors or motors, marks.shed or shed, marks.is_broken or is_broken)
+                self._marks = marks
             if self._filled == hop:
-                whole, self._pending = self._pending, np.empty_like(self._pending)
+                whole, self._pending = self._pending, np.empty(self._pending.shape, np.float32)
                 self._filled, self._hop_count, self._marks = 0, self._hop_count + 1, _Marks(marks.rotation)
                 updates += self._follow(self._intake.take(whole, marks, is_broken=marks.is_broken))
         return updates
@@ -209,7 +213,7 @@ class Stream:
 
     def _update(self, followed: list[Followed], reached: int) -> Update:
         end = reached if self._end is None else min(reached, self._end)
-        sources = tuple(self._source(track, reached, end) for track in sorted(followed, key=lambda track: track.id))
+        sources = tuple([self._source(track, reached, end) for track in sorted(followed, key=attrgetter("id"))])
         events: tuple[Event, ...] = events_between(self._sources, sources, end / self.rate)
         warnings, self._warnings, self._sources = tuple(self._warnings), [], sources
         return Update(

@@ -150,11 +150,11 @@ class Array:
     def __repr__(self) -> str:
         return f"<Array {self.name!r}: {self.mic_count} microphones, ambiguity {self.ambiguity!r}>"
 
-    @property
+    @cached_property
     def mic_count(self) -> int:
         return self.response.mic_count
 
-    @property
+    @cached_property
     def channel_count(self) -> int:
         """The fewest channels that a recording can have."""
         return self.mic_count if self.channels is None else max(self.channels) + 1

@@ -40,8 +40,13 @@ def angles_deg(vectors: Floats) -> Floats:
 
 def angles_of(x: float, y: float, z: float) -> tuple[float, float]:
     """The azimuth and elevation of one vector, in degrees."""
-    azimuth, elevation = (round(math.degrees(a), 9) + 0.0 for a in (math.atan2(y, x), math.atan2(z, math.hypot(x, y))))
+    azimuth, elevation = _rounded_deg(math.atan2(y, x)), _rounded_deg(math.atan2(z, math.hypot(x, y)))
     return 180.0 if azimuth <= -180 else azimuth, elevation
+
+
+def _rounded_deg(radians: float) -> float:
+    """To a billionth of a degree, and never −0."""
+    return round(math.degrees(radians) * 1e9) / 1e9
 
 
 def angle_between_deg(a: Floats, b: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Symmetry:
     def fold(self, vectors: Floats) -> Floats:
         """The reported direction for each unit vector (n, 3): one that sounds the same, on the side of `front`."""
         if self.ambiguity == "mirror":
-            return np.asarray(vectors - 2 * np.minimum(vectors @ self.front, 0)[:, None] * self.front)
+            return np.asarray(vectors - np.minimum(vectors.dot(self.front), 0.0)[:, None] * (2 * self.front))
         if self.ambiguity == "cone":
             return self._round_axis(np.arccos((vectors @ self.axis).clip(-1, 1)))
         return vectors

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barnowl.conditioning.channels import working_mics
-from barnowl.conditioning.recording import levels_of, without_dc
+from barnowl.kernels.levels import measure_levels
 
 _FIRST_LOOK_S, _LOOK_EVERY_S = 0.03, 0.25  # at once, so that a dead microphone never misleads a track
 _LEAST_HOPS = 2  # between looks, for a method whose hops are long
@@ -33,7 +33,8 @@ class ChannelWatch:
         if self._due > 0:
             return []
         recent, self._seen = np.concatenate(self._seen, axis=1), []
-        levels = levels_of(without_dc(recent.copy()))
+        levels = np.empty(len(recent))
+        measure_levels(recent, levels)
         levels *= levels > _REVIVING_RISE * self._dead_levels
         mics, warnings = working_mics(recent, levels)
         if not mics:

@@ -19,10 +19,9 @@ def working_mics(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> t
 
     signals: (mic, sample). levels: (mic,) their root mean squares, without DC.
     """
-    if not levels.any():
+    if not any(sizes := levels.tolist()):
         return [], []
-    hot = _hot_mic(signals, levels)
-    sizes = levels.tolist()
+    hot = _hot_mic(signals, sizes)
     rising = sorted(size for mic, size in enumerate(sizes) if size > 0 and mic != hot)
     least = rising[math.ceil(0.75 * (len(rising) - 1))]
     working: list[int] = []
@@ -49,8 +48,8 @@ def on_every_mic(outputs: NDArray[np.float32], mics: list[int], mic_count: int) 
     return everywhere
 
 
-def _hot_mic(signals: NDArray[np.float32], levels: NDArray[np.float64]) -> int | None:
-    loudest, *others = (int(mic) for mic in np.argsort(-levels) if levels[mic] > 0)
+def _hot_mic(signals: NDArray[np.float32], levels: list[float]) -> int | None:
+    loudest, *others = sorted((mic for mic, level in enumerate(levels) if level > 0), key=lambda mic: -levels[mic])
     if len(others) < 2 or levels[loudest] < levels[others[0]] * 10 ** (_HOT_DB / 20):
         return None
     return loudest if np.abs(np.triu(np.corrcoef(signals[others]), 1)).max() > _LEAST_CORRELATION else None

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from barnowl.conditioning.samples import Reader, as_samples, channel_signals, checked_rate
+from barnowl.conditioning.samples import Reader, as_samples, channel_signals, checked_rate, peak_of
 from barnowl.errors import InputError
 
 Signals = NDArray[np.float32]
@@ -19,7 +19,7 @@ _LARGEST_SAMPLE = 1e10  # its square must fit float32, summed over a frame
 
 
 def is_audible(playback: Signals) -> bool:
-    return bool(np.abs(playback).max(initial=0) > AUDIBLE)
+    return peak_of(playback) > AUDIBLE
 
 
 def playback_signals(playback: ArrayLike, rate: int, start_sample: int = 0) -> Signals:
@@ -28,7 +28,7 @@ def playback_signals(playback: ArrayLike, rate: int, start_sample: int = 0) -> S
         samples = as_samples(playback)
         check_playback_channels(samples.shape[1])
         signals = channel_signals(samples[:, [0, -1]], rate, start_sample, "channel")
-        if (peak := np.abs(signals).max(initial=0)) > _LARGEST_SAMPLE:
+        if (peak := peak_of(signals)) > _LARGEST_SAMPLE:
             raise InputError(f"It reaches {peak:.3g}; expected at most {_LARGEST_SAMPLE:g}. Scale it to ±1.")
         return signals
 

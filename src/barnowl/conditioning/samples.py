@@ -72,9 +72,10 @@ def check_shape(sample_count: int, channel_count: int, rate: int, array: Array) 
 def check_channels(channel_count: int, array: Array) -> None:
     if channel_count > MOST_CHANNELS:
         raise InputError(f"The audio has {channel_count} channels; expected at most {MOST_CHANNELS}.")
-    if _holds_only_mics(channel_count, array):
+    least = array.channel_count
+    if channel_count == least or _holds_only_mics(channel_count, array):
         return
-    if channel_count < array.channel_count or (array.channels is None and channel_count > array.channel_count):
+    if channel_count < least or array.channels is None:
         raise InputError(_channel_mismatch(channel_count, array))
 
 
@@ -129,17 +130,23 @@ def microphone_signals(
 
 def channel_signals(samples: NDArray[Any], rate: int, start_sample: int, noun: str) -> NDArray[np.float32]:
     """A new (channel, sample) array from `as_samples`. An error calls a channel by the noun."""
-    if samples.size and not -_LARGEST_SAMPLE < float(samples.min()) <= float(samples.max()) < _LARGEST_SAMPLE:
+    is_float = samples.dtype.kind == "f"
+    if is_float and not peak_of(samples) < _LARGEST_SAMPLE:
         sample, mic = np.argwhere(~(np.abs(samples, dtype=np.float64) < _LARGEST_SAMPLE))[0]
         raise InputError(
             f"The audio holds NaN, infinite or absurdly large values: the first is {samples[sample, mic]} at "
             f"{(sample + start_sample) / rate:.3f} s on {noun} {mic}. Repair or cut out that part."
         )
-    signals = np.array(samples.T, np.float32, order="C")
-    if samples.dtype.kind != "f":
+    signals = samples.T.astype(np.float32, order="C")
+    if not is_float:
         signals *= 2.0 ** (1 - 8 * samples.itemsize)
         signals -= samples.dtype.kind == "u"
     return signals
+
+
+def peak_of(samples: NDArray[np.floating]) -> float:
+    """The largest magnitude, or NaN if there is one. On a stream's small blocks `argmax` is quicker than `max`."""
+    return float(max(samples.item(samples.argmax()), -samples.item(samples.argmin()))) if samples.size else 0.0
 
 
 def as_samples(audio: ArrayLike) -> NDArray[Any]:

@@ -11,7 +11,7 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -146,13 +146,6 @@ def take(prepared: Prepared, rows: NDArray[np.intp]) -> Prepared:
     return taken
 
 
-def joined(parts: Sequence[Bands]) -> Bands:
-    """One after another, along the first axis."""
-    whole = parts[0].like(parts[0].lanes.dtype, sum(part.shape[0] for part in parts), *parts[0].shape[1:-1])
-    np.concatenate([floats(part) for part in parts], axis=1, out=floats(whole))
-    return whole
-
-
 def add(a: Prepared, b: Prepared) -> Prepared:
     """a + b, of the same type."""
     return _combine(np.add, a, b, a.like(a.lanes.dtype, *a.shape[:-1])) if isinstance(a, Bands) else a + b
@@ -187,20 +180,19 @@ def _copy(values: NDArray[Any], bands: Bands, *, to_bands: bool) -> None:
     rows, parts = math.prod(values.shape[:-1]), values.itemsize // 4
     flat = values.reshape(rows, -1).view(np.float32)
     planes = floats(bands).reshape(bands.band_count, rows, parts * LANES)
-    count = -(-rows // _ROWS_AT_ONCE)
     if values.nbytes < _SMALL_COPY_BYTES:
-        _copy_rows(0, count, flat, planes, to_bands)
+        copy_rows(0, rows, flat, planes, to_bands)
     else:
-        launch(_copy_rows, count, flat, planes, to_bands)
+        launch(copy_rows, rows, flat, planes, to_bands)
 
 
 @kernel
-def _copy_rows(first: int, end: int, flat: NDArray[np.float32], planes: NDArray[np.float32], to_bands: bool) -> None:
+def copy_rows(first: int, end: int, flat: NDArray[np.float32], planes: NDArray[np.float32], to_bands: bool) -> None:
     width = planes.shape[2]
-    for piece in range(first, end):
+    for start in range(first, end, _ROWS_AT_ONCE):
         for band in range(len(planes)):
             filled = min(width, flat.shape[1] - band * width)
-            for row in range(piece * _ROWS_AT_ONCE, min((piece + 1) * _ROWS_AT_ONCE, len(flat))):
+            for row in range(start, min(start + _ROWS_AT_ONCE, end)):
                 values, plane = flat[row, band * width :], planes[band, row]
                 if to_bands and filled < width:
                     for lane in range(width):

@@ -23,19 +23,26 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_SETTINGS)
 
 
-def kernel(function: Callable[..., None]) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use.
 
     It is cached beside the package or, if that is read-only, in the user's cache folder. Numba notices changes to
     the kernel's own file only, so the cache's name carries a checksum of the files that it draws on.
     """
-    used = {getattr(value, "__module__", None) or "" for value in function.__globals__.values()}
-    modules = sorted(name for name in used if name.startswith("barnowl.kernels") and name != function.__module__)
+    modules = sorted(_drawn_on(function.__module__))
     function.__qualname__ += f"_{zlib.crc32(b''.join(map(_source, modules))):08x}"
     compiled = numba.njit(function, **_SETTINGS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled.enable_caching()
     return compiled
+
+
+@functools.cache
+def _drawn_on(module_name: str) -> set[str]:
+    """The other modules of kernels whose functions a module imports, and theirs in turn."""
+    used = {getattr(value, "__module__", None) or "" for value in vars(sys.modules[module_name]).values()}
+    direct = {name for name in used if name.startswith("barnowl.kernels") and name != module_name}
+    return direct.union(*map(_drawn_on, direct))
 
 
 @functools.cache
@@ -52,7 +59,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
         if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("barnowl."):
             self.said = True
             logging.getLogger("barnowl").warning(
-                "Compiling barnowl's kernels for this processor. This takes up to half a minute, and only once."
+                "Compiling barnowl's kernels for this processor. This takes up to half a minute, once for each feature."
             )
 
     def on_end(self, compilation: Any) -> None:

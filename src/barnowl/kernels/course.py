@@ -18,6 +18,8 @@ from barnowl.kernels.motion import (
     correct_elevation,
     mean_of,
 )
+from barnowl.kernels.onsets import Records
+from barnowl.kernels.peaks import squared_distance
 
 _GATE_WIDTHS, _GATE_SIGMAS, _WIDEST_GATE = 2.0, 1.5, 0.35  # in a peak's widths, the track's error, and radians
 _SMEAR = 1.7  # floor and ceiling scatter the votes this much more in elevation
@@ -36,16 +38,16 @@ _ACROSS, _OFF_COURSE, _NEAR, _DENSITY = range(4)  # of each vote, for each track
 
 
 def steer(
-    motions: Doubles, to_spots: Doubles, spots: Doubles, trust: Doubles, usual_trust: float, width: float, is_line: bool
-) -> tuple[list[bool], Doubles]:
-    """Whether each track is heard, and for each vote (vote,), how many of a peak's widths the nearest track was away.
+    motions: Doubles, to_spots: Doubles, votes: Records, usual_trust: float, width: float, is_line: bool
+) -> list[bool]:
+    """Whether each track is heard. Sets each vote's `widths_away`, from where the nearest track was.
 
-    motions: (track, 7, kind), corrected in place. to_spots: (3, 3), from their directions to spots. spots: (vote, 3).
+    motions: (track, 7, kind), corrected in place. to_spots: (3, 3), from their directions to spots.
     """
-    are_heard, widths_away = np.zeros(len(motions), bool), np.full(len(spots), np.inf)
-    scratch = np.empty((len(motions), 3, 3)), np.empty((len(motions), 4, len(spots)))
-    _steer(motions, to_spots, spots, trust, usual_trust, width, is_line, are_heard, widths_away, *scratch)
-    return are_heard.tolist(), widths_away
+    are_heard = np.zeros(len(motions), bool)
+    scratch = np.empty((len(motions), 3, 3)), np.empty((len(motions), 4, len(votes)))
+    _steer(motions, to_spots, votes, usual_trust, width, is_line, are_heard, *scratch)
+    return list(are_heard.tolist())
 
 
 @helper
@@ -57,11 +59,6 @@ def _bell(squared: float) -> float:
 def _along(spot: Doubles, origin: Doubles, axis: Doubles) -> float:
     """(spot − origin)·axis."""
     return float((spot[0] - origin[0]) * axis[0] + (spot[1] - origin[1]) * axis[1] + (spot[2] - origin[2]) * axis[2])
-
-
-@helper
-def _squared_distance(a: Doubles, b: Doubles) -> float:
-    return float(_along(a, b, a) - _along(a, b, b))
 
 
 @helper
@@ -99,13 +96,11 @@ def _correct(
 def _steer(
     motions: Doubles,
     to_spots: Doubles,
-    spots: Doubles,
-    trust: Doubles,
+    votes: Records,
     usual_trust: float,
     width: float,
     is_line: bool,
     are_heard: NDArray[np.bool_],
-    widths_away: Doubles,
     all_axes: Doubles,
     seen: Doubles,
 ) -> None:
@@ -115,36 +110,36 @@ def _steer(
         _set_axes(motions[k], to_spots, axes)
         slope = math.sqrt(_squared_length(axes[_SIDEWAYS])) + 1e-6
         gate = min(narrow + azimuth_variance(motions[k]) * (_GATE_SIGMAS * slope) ** 2, _WIDEST_GATE**2)
-        for v in range(len(spots)):
-            squared = max(_squared_distance(spots[v], axes[_SPOT]), 0.0)
-            widths_away[v] = min(widths_away[v], math.sqrt(squared) / width)
-            own[_ACROSS, v] = _along(spots[v], axes[_SPOT], axes[_SIDEWAYS]) / slope
+        for v in range(len(votes)):
+            squared = squared_distance(votes[v].spot, axes[_SPOT])
+            votes[v].widths_away = min(votes[v].widths_away if k else math.inf, math.sqrt(squared) / width)
+            own[_ACROSS, v] = _along(votes[v].spot, axes[_SPOT], axes[_SIDEWAYS]) / slope
             own[_OFF_COURSE, v] = (squared - own[_ACROSS, v] ** 2) / narrow / _SMEAR**2
             own[_NEAR, v] = _bell(own[_ACROSS, v] ** 2 / gate + own[_OFF_COURSE, v])
             own[_DENSITY, v] = own[_NEAR, v] / math.sqrt(gate)
-    for v in range(len(spots)):  # the densities become the trust that each track owns
-        unit, total = unit + _SHARE_OF_CAST * trust[v], 0.0
+    for v in range(len(votes)):  # the densities become the trust that each track owns
+        unit, total = unit + _SHARE_OF_CAST * votes[v].trust, 0.0
         for k in range(len(motions)):
             total += seen[k, _DENSITY, v]
         for k in range(len(motions)):
-            seen[k, _DENSITY, v] = (seen[k, _DENSITY, v] / total) ** 2 * trust[v]
+            seen[k, _DENSITY, v] = (seen[k, _DENSITY, v] / total) ** 2 * votes[v].trust
 
     for k in range(len(motions)):
         axes, own, moment, mass = all_axes[k], seen[k], 0.0, 1e-30
-        for v in range(len(spots)):
+        for v in range(len(votes)):
             weight = own[_NEAR, v] * own[_DENSITY, v]
             moment, mass = moment + weight * own[_ACROSS, v], mass + weight
         support = turn = rise = 0.0
-        for v in range(len(spots)):
+        for v in range(len(votes)):
             weight = _bell((own[_ACROSS, v] - moment / mass) ** 2 / narrow + own[_OFF_COURSE, v]) * own[_DENSITY, v]
-            turn += weight * _along(spots[v], axes[_SPOT], axes[_SIDEWAYS])
-            rise += weight * _along(spots[v], axes[_SPOT], axes[_UPWARD])
+            turn += weight * _along(votes[v].spot, axes[_SPOT], axes[_SIDEWAYS])
+            rise += weight * _along(votes[v].spot, axes[_SPOT], axes[_UPWARD])
             support += weight
         if support < _LEAST_STRENGTH * unit:
             continue
         near_count = 0
         for other in all_axes:
-            near_count += _squared_distance(other[_SPOT], axes[_SPOT]) < (_CROSSING_WIDTHS * width) ** 2
+            near_count += squared_distance(other[_SPOT], axes[_SPOT]) < (_CROSSING_WIDTHS * width) ** 2
         error = width**2 * (_BIAS_WIDTHS**2 + _SCATTER_WIDTHS**2 / support + (near_count > 1) * _CROSSING_WIDTHS**2 / 2)
         strays = _STRAYS_A_RADIAN * (_LEAST_STRAY_SHARE + (unit / support) ** 2)
         are_heard[k] = _correct(motions[k], axes, turn / support, rise / support, error, strays, is_line)

@@ -23,15 +23,21 @@ def frame_spectra(signals: Tensor, window: Tensor, hop: int, bin_count: int) -> 
     signals = np.ascontiguousarray(signals)
     shape = (signals.shape[1] - len(window)) // hop + 1, len(signals), len(window)
     frames = np.ndarray(shape, signals.dtype, signals, strides=(hop * signals.itemsize, *signals.strides))
-    spectra = np.empty((*shape[:2], bin_count), np.complex64)
     step = max(_SAMPLES_AT_ONCE // (shape[1] * shape[2]), 1)
+    if len(frames) <= step:
+        return np.ascontiguousarray(_windowed_spectra(frames, window)[..., :bin_count], np.complex64)
+    spectra = np.empty((*shape[:2], bin_count), np.complex64)
 
     def transform(piece: int) -> None:
         span = slice(piece * step, (piece + 1) * step)
-        spectra[span] = scipy.fft.rfft(np.multiply(frames[span], window, order="C"))[..., :bin_count]
+        spectra[span] = _windowed_spectra(frames[span], window)[..., :bin_count]
 
     for_each(transform, -(-len(frames) // step))
     return spectra
+
+
+def _windowed_spectra(frames: Tensor, window: Tensor) -> Tensor:
+    return scipy.fft.rfft(np.multiply(frames, window, order="C"))
 
 
 def frame_spectra_twin(signals: Tensor, window: Tensor, hop: int, bin_count: int) -> Tensor:

@@ -176,8 +176,8 @@ def multiply_add(typing_context: Any, total: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def abs2(typing_context: Any, z: Any) -> Any:
-    """|z|²."""
-    return REAL_LANES(z), _generator(lambda builder, z: _add(builder, *(_multiply(builder, p, p) for p in z)))
+    """|z|². Which product is fused is fixed, so that copies of one loop round alike."""
+    return REAL_LANES(z), _generator(lambda builder, z: _llvm(builder, "fmuladd", z[0], z[0], builder.fmul(z[1], z[1])))
 
 
 @intrinsic

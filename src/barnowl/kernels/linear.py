@@ -67,16 +67,22 @@ def dot(a: Lanes, b: Lanes) -> Lanes:
     return total
 
 
+@helper
+def transform_point(matrix: Lanes, point: Lanes, outputs: Lanes) -> Lanes:
+    """Set y = A·x, and return the mean of |y|²."""
+    total = splat(0.0)
+    for output in range(len(outputs)):
+        y = dot(matrix[output], point)
+        outputs[output] = y
+        total += abs2(y)
+    return total * (1 / len(outputs))
+
+
 @kernel
 def _transform(first: int, end: int, matrices: Lanes, spectra: Lanes, outputs: Lanes, power: Lanes) -> None:
     for band in range(first, end):
         for t in range(spectra.shape[1]):
-            total = splat(0.0)
-            for output in range(outputs.shape[2]):
-                y = dot(matrices[band, output], spectra[band, t])
-                outputs[band, t, output] = y
-                total += abs2(y)
-            power[band, t] = total * (1 / outputs.shape[2])
+            power[band, t] = transform_point(matrices[band], spectra[band, t], outputs[band, t])
 
 
 @kernel

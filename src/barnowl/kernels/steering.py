@@ -6,16 +6,17 @@ power that lies along that place's steering vectors: g = Σ_f |bᴴx|² / (M·Σ
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.kernels.bands import REAL, Bands, Lanes, Prepared, floats, launch
+from barnowl.kernels.bands import COMPLEX, REAL, Bands, Lanes, Prepared, empty_lanes, floats, launch
 from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.lanes import (
     LANES,
     abs2,
+    conj,
     if_above,
     join,
     lane,
@@ -25,29 +26,27 @@ from barnowl.kernels.lanes import (
     maximum,
     multiply_add,
     splat,
+    sqrt,
 )
 from barnowl.kernels.scatter import TILE
-from barnowl.kernels.tensors import Tensor, beside, bin_groups, by_bin, namespace, to_host
+from barnowl.kernels.tensors import TINY, Tensor, beside, bin_groups, by_bin, namespace, to_host
 
 PATCH_BINS = 8
 _MISMATCH = 0.1  # the coherence that even a lone source loses to reflections and to errors in the array
 
 Indices = NDArray[np.int32]
 Singles = NDArray[np.float32]
+Patches = NDArray[Any]
+"""Records with the fields of `PATCH`, and perhaps others."""
 
 
-class Patches(NamedTuple):
-    """Each field is (patch,), in order of bin."""
-
-    frames: Indices
-    first_bins: Indices
-    units: Singles  # 1 / (M·Σ_f ‖x‖²)
-
-
-class Match(NamedTuple):
-    best: Indices  # (patch,), the place of most coherence
-    coherence: Singles  # (patch, neighbour), with that place's neighbours
-    mean_likelihood: Singles  # (patch,), over all places
+PATCH = [
+    ("frame", np.int32),
+    ("first_bin", np.int32),
+    ("unit", np.float32),  # 1 / (M·Σ_f ‖x‖²)
+    ("best", np.int32),  # the place of most coherence
+    ("mean_likelihood", np.float32),  # over all places
+]
 
 
 def likelihood(coherence: Tensor) -> Tensor:
@@ -58,20 +57,50 @@ def likelihood(coherence: Tensor) -> Tensor:
     return fourth * fourth
 
 
-def match_patches(spectra: Prepared, patches: Patches, table: Prepared, neighbours: Indices) -> Match:
-    """spectra: x, (frame, mic, freq). table: the conjugate of b, (freq, mic, place). neighbours: (place, neighbour)."""
-    count, mics = len(patches.frames), spectra.shape[1]
-    match = Match(
-        np.empty(count, np.int32), np.empty((count, neighbours.shape[1]), np.float32), np.empty(count, np.float32)
-    )
+def match_patches(spectra: Prepared, patches: Patches, table: Prepared, neighbours: Indices) -> Singles:
+    """Set each patch's `best` and `mean_likelihood`, and return its coherence (patch, neighbour) round that place.
+
+    spectra: x, (frame, mic, freq). patches: in order of bin. table: the conjugate of b, (freq, mic, place).
+    neighbours: (place, neighbour).
+    """
+    around = np.empty((len(patches), neighbours.shape[1]), np.float32)
     if isinstance(table, Bands):
-        scratch = (REAL, TILE, table.band_count), (np.dtype(np.float32), PATCH_BINS * mics, TILE, 2)
-        launch(_match_patches, count, floats(spectra), *patches, table, neighbours, *match, scratch=scratch)
-        return match
-    if count:
+        scratch = (REAL, TILE, table.band_count), (np.dtype(np.float32), *tile_shape(spectra))
+        launch(match_kernel, len(patches), floats(spectra), patches, table, neighbours, around, scratch=scratch)
+    elif len(patches):
         found = _match_twin(spectra, patches, table, neighbours)
-        match.best[:], match.mean_likelihood[:], match.coherence[:] = found[:, 0], found[:, 1], found[:, 2:]
-    return match
+        patches["best"], patches["mean_likelihood"], around[:] = found[:, 0], found[:, 1], found[:, 2:]
+    return around
+
+
+def coherences(spectra: Prepared, patches: Patches, table: Prepared) -> Singles:
+    """(place, patch), with each of a few places. The arguments are those of `match_patches`."""
+    places = table.shape[-1]
+    coherence = np.empty((places, len(patches)), np.float32)
+    if isinstance(table, Bands):
+        scratch = ((np.dtype(np.float32), *tile_shape(spectra)),)
+        launch(coherence_kernel, len(patches), floats(spectra), patches, table, coherence, scratch=scratch)
+    elif len(patches):
+        every_place = np.tile(np.arange(places, dtype=np.int32), (places, 1))
+        coherence[:] = np.minimum(_match_twin(spectra, patches, table, every_place)[:, 2:].T, 1)
+    return coherence
+
+
+def tabulated(steering: NDArray[np.complex64], whitening: NDArray[np.complex64]) -> Bands:
+    """The table (freq, mic, place) of the conjugates of W·b, each scaled to a squared length of M.
+
+    steering: b, (place, mic, freq). whitening: W, (freq, mic, mic).
+    """
+    places, mics, bins = steering.shape
+    table = Bands(empty_lanes(COMPLEX, -(-places // LANES), bins, mics), places)
+    steering = np.require(steering, np.complex64, ["C", "W"])
+    _tabulate(steering, whitening, table.lanes, floats(table), empty_lanes(COMPLEX, mics))
+    return table
+
+
+def tile_shape(spectra: Prepared) -> tuple[int, int, int]:
+    """Of the kernels' scratch for the points of a few patches: (patch, bin·mic, part)."""
+    return TILE, PATCH_BINS * spectra.shape[1], 2
 
 
 def _match_twin(spectra: Tensor, patches: Patches, table: Tensor, neighbours: Indices) -> Singles:
@@ -80,17 +109,17 @@ def _match_twin(spectra: Tensor, patches: Patches, table: Tensor, neighbours: In
     Rows of patches are padded to one length, so that many go through each matrix product.
     """
     xp, (_, mics, places) = namespace(spectra), table.shape
-    first_bins, starts, counts = np.unique(patches.first_bins, return_index=True, return_counts=True)
-    slots = np.arange(counts.max())
+    first_bins, starts, counts = np.unique(patches["first_bin"], return_index=True, return_counts=True)
+    slots, frames, units = np.arange(counts.max()), patches["frame"], patches["unit"]
     padded = starts[:, None] + np.minimum(slots, counts[:, None] - 1)  # (row, slot)
     points, found = xp.reshape(by_bin(spectra), (-1, mics)), []
     for rows in bin_groups(len(first_bins), PATCH_BINS * len(slots) * max(places, mics)):
         bins = first_bins[rows, None] + np.arange(PATCH_BINS)
-        at = beside(bins[:, :, None] * spectra.shape[0], points) + beside(patches.frames[padded[rows, None]], points)
+        at = beside(bins[:, :, None] * spectra.shape[0], points) + beside(frames[padded[rows, None]], points)
         heard = xp.reshape(xp.take(points, xp.reshape(at, (-1,)), axis=0), (bins.size, len(slots), mics))
         steered = xp.abs(heard @ xp.take(table, beside(bins.ravel(), table), axis=0))
         power = xp.sum(xp.reshape(steered * steered, (len(bins), PATCH_BINS, len(slots), places)), axis=1)
-        coherence = xp.reshape(power * beside(patches.units[padded[rows], None], power), (-1, places))
+        coherence = xp.reshape(power * beside(units[padded[rows], None], power), (-1, places))
         best = xp.argmax(coherence, axis=1)
         around = xp.take_along_axis(coherence, xp.take(beside(neighbours, best), best, axis=0), axis=1)
         means = xp.mean(likelihood(coherence), axis=1, keepdims=True)
@@ -98,66 +127,129 @@ def _match_twin(spectra: Tensor, patches: Patches, table: Tensor, neighbours: In
     return to_host(xp.concat(found))[(slots < counts[:, None]).ravel()]
 
 
-_likelihood = helper(likelihood)
+likelihood_of = helper(likelihood)
+
+
+@helper
+def _gather(spectra: Singles, frame: int, first_bin: int, points: Singles) -> None:
+    mics = spectra.shape[2]
+    for offset in range(PATCH_BINS):
+        bin_band, at = np.uintp((first_bin + offset) // LANES), np.uintp((first_bin + offset) % LANES)
+        for mic in range(mics):
+            row = np.uintp(offset * mics + mic)
+            points[row, 0] = spectra[bin_band, np.uintp(frame), mic, at]
+            points[row, 1] = spectra[bin_band, np.uintp(frame), mic, at + np.uintp(LANES)]
+
+
+@helper
+def _point(points: Singles, row: int) -> Lanes:
+    return join(points[np.uintp(row), 0], points[np.uintp(row), 1])
+
+
+@helper
+def _steered_power(steering: Lanes, points: Singles) -> Lanes:
+    """Σ_f |bᴴx|² of one patch, for steering (bin, mic). Four bins go side by side, so that no sum waits for another."""
+    mics, power = steering.shape[1], splat(0.0)
+    for f in range(0, PATCH_BINS, 4):
+        y0 = y1 = y2 = y3 = join(0.0, 0.0)
+        for mic in range(mics):
+            y0 = multiply_add(y0, steering[f, mic], _point(points, f * mics + mic))
+            y1 = multiply_add(y1, steering[f + 1, mic], _point(points, (f + 1) * mics + mic))
+            y2 = multiply_add(y2, steering[f + 2, mic], _point(points, (f + 2) * mics + mic))
+            y3 = multiply_add(y3, steering[f + 3, mic], _point(points, (f + 3) * mics + mic))
+        power = power + abs2(y0) + abs2(y1) + abs2(y2) + abs2(y3)
+    return power
 
 
 @helper
 def _steered_powers(steering: Lanes, tile: Singles) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Σ_f |bᴴx|² of four patches, (bin·mic, patch, part), for steering (bin, mic)."""
+    """The same for four patches of one row, which then share each read of a large table."""
     mics = steering.shape[1]
     p0 = p1 = p2 = p3 = splat(0.0)
-    for offset in range(PATCH_BINS):
+    for f in range(PATCH_BINS):
         y0 = y1 = y2 = y3 = join(0.0, 0.0)
         for mic in range(mics):
-            b, at = steering[offset, mic], np.uintp(offset * mics + mic)
-            y0 = multiply_add(y0, b, join(tile[at, 0, 0], tile[at, 0, 1]))
-            y1 = multiply_add(y1, b, join(tile[at, 1, 0], tile[at, 1, 1]))
-            y2 = multiply_add(y2, b, join(tile[at, 2, 0], tile[at, 2, 1]))
-            y3 = multiply_add(y3, b, join(tile[at, 3, 0], tile[at, 3, 1]))
+            b, row = steering[f, mic], f * mics + mic
+            y0 = multiply_add(y0, b, _point(tile[0], row))
+            y1 = multiply_add(y1, b, _point(tile[1], row))
+            y2 = multiply_add(y2, b, _point(tile[2], row))
+            y3 = multiply_add(y3, b, _point(tile[3], row))
         p0, p1, p2, p3 = p0 + abs2(y0), p1 + abs2(y1), p2 + abs2(y2), p3 + abs2(y3)
     return p0, p1, p2, p3
 
 
 @kernel
-def _match_patches(
+def match_kernel(
     first: int,
     end: int,
     spectra: Singles,
-    frames: Indices,
-    first_bins: Indices,
-    units: Singles,
+    patches: Patches,
     table: Lanes,
     neighbours: Indices,
-    best: Indices,
-    coherence: Singles,
-    mean_likelihood: Singles,
+    around: Singles,
     steered: Lanes,
     tile: Singles,
 ) -> None:
-    mics, places = table.shape[2], len(neighbours)
+    """`steered` (patch, band) has room for a tile or, where rows hold too few patches to fill one, for one patch."""
+    places, width = len(neighbours), len(steered)
     while first < end:
-        first_bin, count = first_bins[first], 1
-        while count < min(TILE, end - first) and first_bins[first + count] == first_bin:
+        first_bin, count = patches[first].first_bin, 1
+        while count < min(width, end - first) and patches[first + count].first_bin == first_bin:
             count += 1
-        for offset in range(PATCH_BINS):
-            bin_band, at = np.uintp((first_bin + offset) // LANES), np.uintp((first_bin + offset) % LANES)
-            for u in range(TILE):
-                frame = np.uintp(frames[first + min(u, count - 1)])
-                for mic in range(mics):
-                    row = np.uintp(offset * mics + mic)
-                    tile[row, u, 0] = spectra[bin_band, frame, mic, at]
-                    tile[row, u, 1] = spectra[bin_band, frame, mic, at + np.uintp(LANES)]
+        for u in range(width):
+            _gather(spectra, patches[first + min(u, count - 1)].frame, first_bin, tile[u])
         for band in range(len(table)):
-            powers = _steered_powers(table[band, first_bin:], tile)
-            steered[0, band], steered[1, band], steered[2, band], steered[3, band] = powers
-        for patch in range(first, first + count):
-            power, most, where, total = steered[patch - first], splat(0.0), splat(0.0), splat(0.0)
+            if width == 1:
+                steered[0, band] = _steered_power(table[band, first_bin:], tile[0])
+            else:
+                powers = _steered_powers(table[band, first_bin:], tile)
+                steered[0, band], steered[1, band], steered[2, band], steered[3, band] = powers
+        for n in range(first, first + count):
+            patch, power, most, where, total = patches[n], steered[n - first], splat(0.0), splat(0.0), splat(0.0)
             for band in range(len(power)):
                 place = lane_numbers() + band * LANES
                 where, most = if_above(power[band], most, place, where), maximum(power[band], most)
-                total += if_above(places, place, _likelihood(power[band] * units[patch]), 0.0)
-            best[patch] = places - lane_max(if_above(lane_max(most), most, 0.0, places - where))
-            mean_likelihood[patch] = lane_sum(total) / places
-            for n, neighbour in enumerate(neighbours[best[patch]]):
-                coherence[patch, n] = lane(power[neighbour // LANES], neighbour % LANES) * units[patch]
+                total += if_above(places, place, likelihood_of(power[band] * patch.unit), 0.0)
+            patch.best = places - lane_max(if_above(lane_max(most), most, 0.0, places - where))
+            patch.mean_likelihood = lane_sum(total) / places
+            for k, neighbour in enumerate(neighbours[patch.best]):
+                around[n, k] = lane(power[neighbour // LANES], neighbour % LANES) * patch.unit
         first += count
+
+
+@kernel
+def coherence_kernel(
+    first: int, end: int, spectra: Singles, patches: Patches, table: Lanes, coherence: Singles, tile: Singles
+) -> None:
+    for n in range(first, end):
+        patch = patches[n]
+        _gather(spectra, patch.frame, patch.first_bin, tile[0])
+        for band in range(len(table)):
+            power = _steered_power(table[band, patch.first_bin :], tile[0]) * patch.unit
+            for place in range(band * LANES, min((band + 1) * LANES, len(coherence))):
+                coherence[place, n] = min(lane(power, place % LANES), np.float32(1))
+
+
+@kernel
+def _tabulate(
+    steering: NDArray[np.complex64], whitening: NDArray[np.complex64], table: Lanes, entries: Singles, vector: Lanes
+) -> None:
+    """`entries` are the table's floats."""
+    places, mics, bins = steering.shape
+    for band in range(len(table)):
+        for f in range(bins):
+            for mic in range(mics):
+                table[band, f, mic] = join(0.0, 0.0)
+                for at in range(min(LANES, places - band * LANES)):
+                    b = steering[band * LANES + at, mic, f]
+                    entries[band, f, mic, at], entries[band, f, mic, LANES + at] = b.real, b.imag
+        for f in range(bins):
+            power = splat(0.0)
+            for i in range(mics):
+                y = join(0.0, 0.0)
+                for j in range(mics):
+                    y = multiply_add(y, table[band, f, j], join(whitening[f, i, j].real, whitening[f, i, j].imag))
+                vector[i] = y
+                power += abs2(y)
+            for i in range(mics):
+                table[band, f, i] = conj(vector[i]) / sqrt(power / mics + TINY)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats
 from barnowl.arrays.search import SearchGrid, place_count
-from barnowl.kernels.bands import Prepared, prepare
+from barnowl.kernels.bands import Prepared, prepare, restore
 from barnowl.kernels.hermitian import whitener
-from barnowl.kernels.steering import PATCH_BINS
-from barnowl.kernels.tensors import TINY, Tensor, beside, identity, squared_magnitude
+from barnowl.kernels.onsets import DECOY_COUNT
+from barnowl.kernels.steering import PATCH_BINS, tabulated
+from barnowl.kernels.tensors import Tensor, beside, identity
 from barnowl.stft import Stft
 
 WINDOW_S, OVERLAP = 0.032, 2  # short, so that an onset is heard before most of its echoes
@@ -30,7 +31,6 @@ _MOST_TABLE_ENTRIES, _LEAST_TOP_HZ = 6e6, 1000.0
 # Diffuse sound reaches all the microphones of a small array alike, and would vote for the zenith. So it is whitened
 # first, together with this much uncorrelated noise, which limits how far errors in the array are amplified.
 _UNCORRELATED_SHARE = 0.4
-COMMON_COUNT, _DECOY_COUNT = 2, 7  # of the probes
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,10 @@ class Beams:
         return np.asarray(whitener(self.field)[0])
 
     @functools.cached_property
+    def _whitening_by_bin(self) -> NDArray[np.complex64]:
+        return np.ascontiguousarray(np.moveaxis(self.whitening, -1, 0), np.complex64)
+
+    @functools.cached_property
     def prepared_whitening(self) -> Prepared:
         return prepare(beside(self.whitening, self.like))
 
@@ -80,13 +84,14 @@ class Beams:
     @property
     def decoys(self) -> Floats:
         """Places scattered over the grid, which show how much evidence chance alone gives."""
-        golden_steps = (0.3 + np.arange(_DECOY_COUNT) * (np.sqrt(5) - 1) / 2) % 1
+        golden_steps = (0.3 + np.arange(DECOY_COUNT) * (np.sqrt(5) - 1) / 2) % 1
         return np.asarray(self.grid.places[(golden_steps * len(self.grid.places)).astype(int)])
 
     def probes(self, gains: Floats) -> Prepared:
         """A table for a sound common to all channels, equally and with these gains (mic,), and then for the decoys."""
         steering = self._decoy_steering
-        common = np.array([np.ones_like(gains), gains], np.complex64)[:, :, None] * np.ones_like(steering[:1])
+        common = np.ones((2, *steering.shape[1:]), np.complex64)
+        common[1] = gains[:, None]
         return self._whitened(np.concatenate([common, steering]))
 
     def table(self, places: Floats) -> Prepared:
@@ -94,9 +99,8 @@ class Beams:
         return self._whitened(self.array.response.steering(places, self.frequencies_hz))
 
     def _whitened(self, steering: NDArray[np.complex64]) -> Prepared:
-        vectors = np.moveaxis(self.whitening, -1, 0) @ steering.T
-        vectors /= np.sqrt(squared_magnitude(vectors).mean(1, keepdims=True) + TINY)
-        return prepare(beside(vectors.conj(), self.like))
+        table = tabulated(steering, self._whitening_by_bin)
+        return table if isinstance(self.like, np.ndarray) else beside(restore(table), self.like)
 
 
 @functools.lru_cache(maxsize=2)

@@ -22,8 +22,9 @@ def without_echoes(candidates: list[Candidate], evidence: Floats, votes: Votes, 
     sources = np.flatnonzero(evidence >= enough)
     if len(sources) < 2:
         return evidence
-    frames, rows = votes.patches.frames, votes.patches.first_bins // PATCH_STEP_BINS
-    weights, level_db = [candidates[k].closeness * votes.onset for k in sources], -10 * np.log10(votes.patches.units)
+    frames, rows = votes.frames, votes.records["first_bin"] // PATCH_STEP_BINS
+    weights = [candidates[k].closeness * votes.onset for k in sources]
+    level_db = -10 * np.log10(votes.records["unit"])
     own = [np.flatnonzero(candidates[k].closeness > _LEAST_CLOSENESS) for k in sources]
     lags = np.arange(1, round(_LONGEST_DELAY_S / votes.beams.stft.hop_s))[:, None]
     # The vote of each patch, or −1. Frames before the first wrap round into the padding.

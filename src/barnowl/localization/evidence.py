@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
+from barnowl.kernels.peaks import sum_leads
 from barnowl.kernels.steering import Singles, likelihood
 from barnowl.kernels.tensors import TINY
 from barnowl.localization.candidates import Candidate, peaks
@@ -65,21 +66,21 @@ def confidence_of(evidence: float) -> float:
 def loud_share(candidate: Candidate, votes: Votes) -> float:
     """Of its votes, those that stand well above their row's usual power."""
     weights = candidate.closeness * votes.onset * votes.coherence
-    return float(weights[votes.is_loud].sum() / (weights.sum() + TINY))
+    return float(weights @ votes.records["is_loud"] / (weights.sum() + TINY))
 
 
 def evidence_for(candidates: list[Candidate], votes: Votes) -> Floats:
     """(candidate,), for candidates in order of height."""
     if not candidates:
         return np.zeros(0)
-    frames = _Frames(votes)
-    rivals = frames.log_odds(np.array([np.zeros_like(votes.coherence), *(c.coherence for c in candidates)]))
+    coherences = [np.zeros_like(votes.coherence), *(c.coherence for c in candidates)]
+    log_odds = _log_odds(np.array([*coherences, *votes.records["decoy_coherence"].T]), votes)
+    rivals, decoys = log_odds[: len(coherences)], log_odds[len(coherences) :]
     rivals[0] = 0  # no source
-    wins = np.array([frames.wins(rivals[k], rivals[:k]) for k in range(1, len(rivals))])
-    by_chance = np.mean(
-        [frames.wins(decoy, rivals[: 1 + _DECOY_RIVALS]) for decoy in frames.log_odds(votes.decoy_coherence)]
-    )
-    wins[2:] *= ~_is_blend(candidates, votes)[2:]
+    wins = np.concatenate([_wins(rivals[k : k + 1], rivals[:k], votes) for k in range(1, len(rivals))])
+    by_chance = _wins(decoys, rivals[: 1 + _DECOY_RIVALS], votes).mean()
+    if len(candidates) > 2:
+        wins *= ~_is_blend(candidates, votes)
     chance = by_chance + _ECHO_SHARE * wins[0].mean() + _LEAST_CHANCE
     running = np.cumsum(wins - _CHANCE_MULTIPLE * chance, axis=1)
     best_run = (running - np.minimum.accumulate(np.minimum(running, 0), axis=1)).max(1)
@@ -108,25 +109,17 @@ def _is_blend(candidates: list[Candidate], votes: Votes) -> NDArray[np.bool_]:
     return is_blend
 
 
-class _Frames:
-    """The votes in order of frame."""
+def _log_odds(coherence: Singles, votes: Votes) -> Singles:
+    """(place, vote), of a source at each place against sound from anywhere."""
+    unit = (1 - _STRAY_SHARE) / votes.records["mean_likelihood"]
+    return np.asarray(np.log(_STRAY_SHARE + likelihood(coherence) * unit))
 
-    def __init__(self, votes: Votes) -> None:
-        self.order = np.argsort(votes.patches.frames, kind="stable")
-        self.voting, self.starts = np.unique(votes.patches.frames[self.order], return_index=True)
-        self.count, self.onset = votes.frame_count, votes.onset[self.order]
-        self.unit = (1 - _STRAY_SHARE) / votes.mean_likelihood[self.order]
 
-    def log_odds(self, coherence: Singles) -> Singles:
-        """(place, vote), of a source at each place against sound from anywhere."""
-        return np.asarray(np.log(_STRAY_SHARE + likelihood(coherence[:, self.order]) * self.unit))
-
-    def wins(self, log_odds: Singles, rivals: Singles) -> Floats:
-        """(frame,) nats by which log odds (vote,) beat every one of the rivals' (rival, vote)."""
-        leads = np.clip(log_odds - rivals, -_MOST_NATS_A_VOTE, _MOST_NATS_A_VOTE) * self.onset
-        wins = np.zeros(self.count)
-        wins[self.voting] = np.maximum(np.add.reduceat(leads, self.starts, axis=1).min(0) - _NATS_TO_WIN, 0)
-        return wins
+def _wins(log_odds: Singles, rivals: Singles, votes: Votes) -> Floats:
+    """(place, frame) nats by which log odds (place, vote) beat every one of the rivals' (rival, vote)."""
+    leads = np.zeros((len(log_odds), len(rivals), votes.frame_count))
+    sum_leads(log_odds, rivals, votes.frames, votes.onset, _MOST_NATS_A_VOTE, leads)
+    return np.asarray(np.maximum(leads.min(1) - _NATS_TO_WIN, 0))
 
 
 def _height(candidate: Candidate, votes: Votes) -> float:

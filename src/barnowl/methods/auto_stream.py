@@ -72,6 +72,7 @@ class AutoFollower:
         self.delay = self.hop if setting.with_audio else 0
         self._powers: dict[int | None, float] = {}
         self._is_oriented = False
+        self._followed: list[Followed] = []
         self._aimed: tuple[Floats | None, list[_Target]] = None, []
 
     def follow(self, hop: Hop) -> list[Followed]:
@@ -79,18 +80,23 @@ class AutoFollower:
         if hop.rotation is not None and not self._is_oriented:
             self._is_oriented, self._uncast = True, [(earlier, rotation) for earlier, _ in self._uncast]
             self._tracker.enter_world(rotation)
+        self._uncast.append((hop, rotation))
+        is_due, has_new_mics = len(self._uncast) == _HOPS_A_CAST, hop.mics != self._mics
+        is_turned = rotation is not self._aimed[0]
+        if self._filter is None and not (is_due or has_new_mics or is_turned):
+            return self._followed
         with thread_limit(1):  # a hop is too little work to share out
-            if hop.mics != self._mics and isinstance(self._tracker, Tracker):
+            if has_new_mics and isinstance(self._tracker, Tracker):
                 self._tracker.listen_with(self._listen_with(hop.mics))
-            self._uncast.append((hop, rotation))
-            if is_due := len(self._uncast) == _HOPS_A_CAST:
+                self._uncast, is_due = [(hop, rotation)], False
+            if is_due:
                 self._cast()
-            if is_due or rotation is not self._aimed[0]:
+            if is_due or is_turned:
                 self._aimed = rotation, self._targets(rotation)
             targets = self._aimed[1]
             pieces = self._filtered(hop, targets)
         shares = self._power_shares(hop, targets, pieces)
-        return [
+        self._followed = [
             Followed(
                 target.id,
                 target.direction,
@@ -103,6 +109,7 @@ class AutoFollower:
             for target, share, piece in zip(targets, shares, pieces, strict=True)
             if target.id is not None
         ]
+        return self._followed
 
     def _listen_with(self, mics: list[int]) -> Ballot:
         setting = self._setting
@@ -130,22 +137,22 @@ class AutoFollower:
                 self._linear = LiveFilter(array, setting.rate, self.hop, linear, sample)
 
     def _cast(self) -> None:
-        hops, rotations = zip(*self._uncast, strict=True)
-        tracker, self._uncast = self._tracker, []
-        signals, stft = np.concatenate([hop.signals[self._voting_mics] for hop in hops], axis=1), tracker.stft
-        tail, is_broken = self._tail, any(hop.is_broken for hop in hops)
-        self._tail = None if is_broken else signals[:, -stft.hop :]
+        tracker, (first, rotation), (second, _) = self._tracker, *self._uncast
+        tail, is_broken, self._uncast = self._tail, first.is_broken or second.is_broken, []
+        self._tail = None if is_broken else second.signals[:, -tracker.stft.hop :]
         if tail is None or is_broken:
             tracker.interrupt()
             return
-        spectra = stft.frames(np.concatenate([tail, signals], axis=1), tracker.top_hz)
-        may_bear, may_search = not any(hop.motors for hop in hops), not any(hop.shed for hop in hops)
-        tracker.hear(spectra, rotations[0], may_bear=may_bear, may_search=may_search)
+        signals = np.concatenate((tail, first.signals, second.signals), axis=1)
+        if len(self._voting_mics) < len(signals):
+            signals = signals[self._voting_mics]
+        may_bear, may_search = not (first.motors or second.motors), not (first.shed or second.shed)
+        tracker.hear(tracker.stft.frames(signals, tracker.top_hz), rotation, may_bear=may_bear, may_search=may_search)
 
     def _targets(self, rotation: Floats) -> list[_Target]:
         tracks: Sequence[Track] = self._tracker.tracks
         places = places_of(tracks, rotation)
-        directions = self._setting.array.fold(places[:, :3]) @ rotation.T
+        directions = self._setting.array.fold(places[:, :3]).dot(rotation.T)
         if self._given is None:
             found = zip(tracks, places, directions, strict=True)
             return [_Target(t.id, t.id if t.is_present else None, place, direction, t) for t, place, direction in found]

@@ -3,106 +3,98 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.arrays.directions import Floats
-from barnowl.kernels.bands import Bands, Prepared, joined, prepare
-from barnowl.kernels.steering import Patches, Singles
-from barnowl.kernels.tensors import TINY
+from barnowl.kernels.bands import COMPLEX, REAL, Bands, LaneArray, empty_lanes, floats
+from barnowl.kernels.cast import EARLIER_FRAMES, cast_frames, claim_votes, whiten_frames
+from barnowl.kernels.onsets import COMMON_COUNT, DECOY_COUNT, VOTE, Records
+from barnowl.kernels.steering import Singles, tile_shape
 from barnowl.localization.beams import Beams
-from barnowl.localization.votes import Votes, common_gains, usual_power, votes_of, whitened
+from barnowl.localization.votes import Votes, common_gains, usual_power
 
 _MEMORY_S = 3.0  # a faint source needs about this long to gather its evidence
-_USUAL_EVERY = 8  # casts between fresh looks at each row's usual power, and at the gains of any hum
-
-
-class Claims(NamedTuple):
-    """How far the tracks together account for each vote, (vote,)."""
-
-    coherence: Singles
-    closeness: Floats
-    is_open: NDArray[np.bool_]  # to a new source
+# Casts between fresh looks at each row's usual power, and at the gains of any hum. The second look comes sooner.
+_USUAL_EVERY = 16
 
 
 class Ballot:
+    """Whitened frames go round a ring. Votes fill a store from its start, and move back there when it is full."""
+
     def __init__(self, beams: Beams, least_power: Singles, frames_a_cast: int) -> None:
-        self.beams, self._least_power, self._frames_a_cast = beams, least_power, frames_a_cast
-        length = round(_MEMORY_S / beams.stft.hop_s / frames_a_cast)
-        self._spectra: deque[Bands] = deque(maxlen=length)
+        self.beams, self._frames_a_cast = beams, frames_a_cast
+        length, rows = round(_MEMORY_S / beams.stft.hop_s / frames_a_cast), len(beams.first_bins)
+        whitening, grid, mics = beams.prepared_whitening, beams.grid, beams.array.mic_count
+        self._ring, self._most_a_cast = whitening.like(COMPLEX, length * frames_a_cast, mics), frames_a_cast * rows
+        self._store, self._first, self._end = np.empty((length + 1) * self._most_a_cast, VOTE), 0, 0
+        self._vote_counts: deque[int] = deque(maxlen=length)
         self._powers: deque[Singles] = deque(maxlen=length)
-        self._filed: deque[Floats] = deque(maxlen=length)  # each (field, vote), the claims first
-        self._usual, self._cast_count, self._order = np.zeros(0, np.float32), 0, np.zeros(0, np.intp)
-        self._probes: Prepared = None
+        self._power = np.empty((EARLIER_FRAMES + frames_a_cast, rows), np.float32)
+        self._slot = self._sounding_count = 0
+        self._usual: Singles
+        self._probes: LaneArray
+        self._ring_floats, self._tile = floats(self._ring), np.empty(tile_shape(self._ring), np.float32)
+
+        before, points = np.empty((frames_a_cast, rows), np.float32), whitening.like(COMPLEX, frames_a_cast, mics)
+        bin_power = empty_lanes(REAL, frames_a_cast, whitening.band_count)
+        self._for_whitening = (
+            *(whitening.lanes, beams.first_bins, self._ring.lanes, self._power, before),
+            *(points.lanes, floats(points).reshape(points.band_count, frames_a_cast * mics, -1)),
+            *(bin_power, np.asarray(bin_power).view(np.float32)),
+        )
+        self._for_casting = (
+            *(self._ring_floats, self._power[EARLIER_FRAMES:], before, least_power, beams.first_bins),
+            *(beams.grid_table.lanes, grid.neighbours, grid.spots, grid.tangents, grid.parabolas),
+            np.empty(frames_a_cast, np.float32),
+            np.empty((self._most_a_cast, grid.neighbours.shape[1]), np.float32),
+            np.empty((COMMON_COUNT + DECOY_COUNT, self._most_a_cast), np.float32),
+            *(empty_lanes(REAL, 1, beams.grid_table.band_count), self._tile),
+        )
         self.interrupt()
 
     def interrupt(self) -> None:
         """The next frames do not follow on from the last, so their start is no onset."""
-        self._before = np.full((2, len(self.beams.first_bins)), np.inf, np.float32)
+        self._power[:] = np.inf
 
-    def cast(self, spectra: NDArray[np.complex64]) -> Votes:
-        """The votes of the next frames, (frame, mic, freq). `file` them before the next cast."""
-        points, power = whitened(self.beams, prepare(spectra))
-        self._spectra.append(points)
-        recent = np.concatenate([self._before, power])
-        self._before = recent[-2:]
-        if self._cast_count % _USUAL_EVERY == 0:
-            self._probes = self.beams.probes(common_gains(spectra))
-        # Digital silence ends on all channels at once, in a click that is no onset. Any hum sets in with it.
-        is_silent = recent.max(1, keepdims=True) < 2 * TINY
-        if is_silent.any():
-            recent = np.where(is_silent, np.float32(np.inf), recent)
-            self._usual, self._cast_count = np.full(power.shape[1], np.inf, np.float32), 0
+    def cast(self, spectra: NDArray[np.complex64]) -> tuple[Records, float]:
+        """The votes of the next frames (frame, mic, freq), all open and as they stay on file, and their total trust."""
+        slot, self._slot = self._slot, (self._slot + self._frames_a_cast) % self._ring.shape[0]
+        is_due = self._sounding_count % _USUAL_EVERY == 0 or self._sounding_count == _USUAL_EVERY // 2
+        if is_due:
+            self._probes = self.beams.probes(common_gains(spectra[..., : self._ring.bin_count])).lanes
+        if whiten_frames(spectra.reshape(-1, spectra.shape[2]).view(np.float32), slot, *self._for_whitening):
+            # Any hum sets in with the end of digital silence, so nothing counts as loud.
+            self._usual, self._sounding_count = np.full(self._power.shape[1], np.inf, np.float32), 0
         else:
-            self._powers.append(power)
-            if self._cast_count % _USUAL_EVERY == 0:
+            self._powers.append(self._power[EARLIER_FRAMES:].copy())
+            if is_due:
                 self._usual = usual_power(np.concatenate(self._powers))
-            self._cast_count += 1
-        return votes_of(
-            self.beams,
-            points,
-            power,
-            np.maximum(recent[:-2], recent[1:-1]),
-            self._usual,
-            self._least_power,
-            self._probes,
-        )
+            self._sounding_count += 1
+        room = self._room()
+        count, trust = cast_frames(room, slot, self._usual, self._probes, *self._for_casting)
+        self._vote_counts.append(count)
+        self._end += count
+        return room[:count], trust
 
-    def file(self, votes: Votes, claims: Claims) -> None:
-        singles = votes.onset, votes.is_loud, votes.best, votes.coherence, votes.mean_likelihood
-        self._filed.append(np.vstack([*claims, *votes.patches, *singles, votes.spots.T, votes.decoy_coherence]))
+    def claim(self, votes: Records, table: Bands) -> list[float]:
+        """Claim the latest votes for the tracks at the table's places, and return the power that each has taken."""
+        coherence, taken = np.empty((table.bin_count, len(votes)), np.float32), np.zeros(table.bin_count)
+        claim_votes(votes, self._ring_floats, table.lanes, coherence, self._tile, taken)
+        return list(taken.tolist())
 
-    def recall(self) -> tuple[Votes, Claims]:
-        """All that is on file, as one cast."""
-        fields = np.concatenate(self._filed, axis=1)
-        fields[3] += np.repeat(np.arange(len(self._filed)) * self._frames_a_cast, self._sizes)
-        self._order = np.argsort(fields[4].astype(np.int16), kind="stable")
-        fields = fields[:, self._order]
-        singles = fields.astype(np.float32, order="C")
-        claimed, closeness, is_open, frames, first_bins, units, onset, is_loud, best, coherence, mean = singles[:11]
-        votes = Votes(
-            beams=self.beams,
-            spectra=joined(self._spectra),
-            patches=Patches(frames.astype(np.int32), first_bins.astype(np.int32), units),
-            onset=onset,
-            is_loud=is_loud > 0,
-            best=best.astype(np.int32),
-            coherence=coherence,
-            mean_likelihood=mean,
-            spots=np.ascontiguousarray(fields[11:14].T),
-            decoy_coherence=singles[14:],
-        )
-        return votes, Claims(claimed, closeness, is_open > 0)
+    def recall(self) -> Votes:
+        """All that is on file, as one cast. Changes to its records stay."""
+        records, frame_count = self._store[self._first : self._end], len(self._vote_counts) * self._frames_a_cast
+        frames = (records["frame"] + (frame_count - self._slot)) % self._ring.shape[0]
+        return Votes(self.beams, self._ring, records, frames, frame_count)
 
-    def amend(self, claims: Claims) -> None:
-        """Replace the claims that `recall` has just returned."""
-        amended = np.empty((len(claims), len(self._order)))
-        amended[:, self._order] = claims
-        for fields, part in zip(self._filed, np.split(amended, np.cumsum(self._sizes)[:-1], axis=1), strict=True):
-            fields[: len(claims)] = part
-
-    @property
-    def _sizes(self) -> list[int]:
-        return [fields.shape[1] for fields in self._filed]
+    def _room(self) -> Records:
+        """For the next cast, once the oldest is forgotten."""
+        if len(self._vote_counts) == self._vote_counts.maxlen:
+            self._first += self._vote_counts[0]
+        if self._end + self._most_a_cast > len(self._store):
+            kept = self._store[self._first : self._end].view(np.uint8)  # bytes copy faster than fields
+            self._store.view(np.uint8)[: len(kept)] = kept
+            self._first, self._end = 0, self._end - self._first
+        return self._store[self._end :]

@@ -9,7 +9,7 @@ from barnowl.results import Event, TrackedSource
 
 def events_between(before: Sequence[TrackedSource], now: Sequence[TrackedSource], time_s: float) -> tuple[Event, ...]:
     """In order of id. A source appears before it starts, and stops before it leaves."""
-    was, is_now = ({source.id: source.active for source in sources} for sources in (before, now))
+    was, is_now = {source.id: source.active for source in before}, {source.id: source.active for source in now}
     events = []
     for source_id in sorted(was | is_now) if was != is_now else ():
         if source_id not in was:

@@ -26,14 +26,17 @@ class Motion:
         self._start(math.atan2(y, x), _FIRST_ERROR, FIRST_SHARES)
 
     @property
-    def azimuth(self) -> float:
-        return float(self.values[SHARE].dot(self.values[AZIMUTH]))
+    def angles(self) -> tuple[float, float]:
+        """The azimuth and the elevation."""
+        rows = self.values.tolist()
+        (a, b, c), (x, y, z) = rows[SHARE], rows[AZIMUTH]
+        return a * x + b * y + c * z, rows[COMMON][ELEVATION]
 
     @property
     def direction(self) -> Floats:
-        azimuth, elevation = self.azimuth, self.values[COMMON, ELEVATION]
+        azimuth, elevation = self.angles
         flat = math.cos(elevation)
-        return np.array([flat * math.cos(azimuth), flat * math.sin(azimuth), math.sin(elevation)])
+        return np.array((flat * math.cos(azimuth), flat * math.sin(azimuth), math.sin(elevation)))
 
     @property
     def may_be_moving(self) -> bool:
@@ -56,11 +59,11 @@ class Motion:
 
     def turn_to(self, direction: Floats) -> float:
         """The azimuth from here to a direction, the short way round."""
-        return (math.atan2(direction[1], direction[0]) - self.azimuth + math.pi) % (2 * math.pi) - math.pi
+        return (math.atan2(direction[1], direction[0]) - self.angles[0] + math.pi) % (2 * math.pi) - math.pi
 
     def swerve(self) -> None:
         """Its pace has changed abruptly, to one that is not known."""
-        self._start(self.azimuth, 2 * _FIRST_ERROR, _SWERVING_SHARES)
+        self._start(self.angles[0], 2 * _FIRST_ERROR, _SWERVING_SHARES)
 
     def _start(self, azimuth: float, error: float, shares: tuple[float, ...]) -> None:
         self.values[:COMMON] = np.broadcast_arrays(shares, azimuth, 0, error**2, 0, _FIRST_RATE**2)

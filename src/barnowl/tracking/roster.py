@@ -47,10 +47,7 @@ class Track:
 
 def places_of(tracks: Sequence[Track], rotation: Floats) -> Floats:
     """(track, 4) in the array's frame, which `rotation` turns into the world's."""
-    places = np.empty((len(tracks), 4))
-    for place, track in zip(places, tracks, strict=True):
-        place[:3], place[3] = track.direction.dot(rotation), track.nearness
-    return places
+    return np.array([(*track.direction.dot(rotation).tolist(), track.nearness) for track in tracks]).reshape(-1, 4)
 
 
 T = TypeVar("T", bound=Track)
@@ -69,8 +66,9 @@ class Roster(Generic[T]):
     def _age(self) -> None:
         for track in self.tracks:
             track.silent_s += self._step_s
-        self._absent = [*self._absent, *(track for track in self.tracks if track.silent_s > _LINGERS_S)][-_KEPT_ABSENT:]
-        self.tracks = [track for track in self.tracks if track.silent_s <= _LINGERS_S]
+        if gone := [track for track in self.tracks if track.silent_s > _LINGERS_S]:
+            self._absent = [*self._absent, *gone][-_KEPT_ABSENT:]
+            self.tracks = [track for track in self.tracks if track not in gone]
 
     def _credit(self, are_heard: list[bool], powers: list[float], memory_s: float) -> None:
         """With what each track has taken in this step."""

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from barnowl.arrays.directions import Floats
 from barnowl.kernels.bands import Prepared
+from barnowl.kernels.cast import pile_votes
 from barnowl.kernels.course import steer
 from barnowl.kernels.motion import advance, correct_surely
-from barnowl.localization.candidates import Candidate, closeness, is_explained, is_part_of, peak_width, peaks
+from barnowl.kernels.onsets import Records
+from barnowl.kernels.peaks import is_explained
+from barnowl.localization.candidates import Candidate, is_part_of, peak_width, peaks
 from barnowl.localization.echoes import without_echoes
 from barnowl.localization.evidence import ENOUGH, evidence_for
-from barnowl.localization.votes import Votes
-from barnowl.tracking.ballot import Ballot, Claims
+from barnowl.tracking.ballot import Ballot
 from barnowl.tracking.motion import Motion
 from barnowl.tracking.roster import Roster, Track, places_of
 
@@ -48,10 +50,10 @@ class Tracker(Roster[MovingTrack]):
 
     def listen_with(self, ballot: Ballot) -> None:
         self.ballot, self._piles = ballot, np.zeros(len(ballot.beams.grid.spots))
-        self.stft, self.top_hz = ballot.beams.stft, float(ballot.beams.frequencies_hz[-1])
+        self.stft, self.top_hz = ballot.beams.stft, math.inf  # the ballot passes over the bins that it does not need
         self._symmetry, self._width = ballot.beams.array.response.symmetry, peak_width(ballot.beams.grid)
         self._to_spots = self._symmetry.spots(np.eye(3))
-        self._tabled: tuple[Floats, Prepared] = np.zeros((0, 4)), None
+        self._tabled: tuple[list[float], Prepared] = [], None
 
     def enter_world(self, rotation: Floats) -> None:
         """The first orientation has come, and what is known so far is in the array's frame."""
@@ -72,68 +74,53 @@ class Tracker(Roster[MovingTrack]):
     def hear(self, spectra: NDArray[np.complex64], rotation: Floats, *, may_bear: bool, may_search: bool) -> None:
         """One step, with its frames (frame, mic, freq). `rotation` turns the array's frame into the world's. Unless
         `may_bear`, these frames never bear a track; unless `may_search`, they do not yet."""
-        votes = self.ballot.cast(spectra)
+        votes, trust = self.ballot.cast(spectra)
         self._age()
-        self._rotation, trust = rotation, votes.trust
-        self._usual_trust += (float(trust.sum()) - self._usual_trust) * self._step_s / _USUAL_MEMORY_S
-        claims = self._claims(votes, trust)
-        self.ballot.file(votes, claims._replace(is_open=claims.is_open & may_bear))
+        self._rotation = rotation
+        self._usual_trust += (trust - self._usual_trust) * self._step_s / _USUAL_MEMORY_S
+        if self.tracks and len(votes):
+            self._claim(votes)
         if not may_bear:
+            votes["is_open"] = False
             return
-        self._piles += np.bincount(votes.best, np.sqrt(trust) * votes.onset * claims.is_open, len(self._piles))
         grid = self.ballot.beams.grid
-        around = self._piles.take(grid.neighbours) @ np.ones(grid.neighbours.shape[1])
-        top = grid.neighbours[(around + self._piles).argmax()]
-        if may_search and self._piles[top].sum() > _TRIGGER + _TRIGGER_SHARE * math.sqrt(self._usual_trust):
-            self._piles[top] = 0
-            self._examine(grid.spots[top[0]])
+        top, height = pile_votes(votes, grid.neighbours, self._piles)
+        if may_search and height > _TRIGGER + _TRIGGER_SHARE * math.sqrt(self._usual_trust):
+            self._piles[grid.neighbours[top]] = 0
+            self._examine(grid.spots[top])
 
     def _places(self, tracks: list[MovingTrack]) -> Floats:
         """(track, 4) in the array's frame."""
         return places_of(tracks, self._rotation)
 
-    def _claims(self, votes: Votes, trust: Floats) -> Claims:
-        if not self.tracks or not len(trust):
-            return Claims(np.zeros_like(votes.onset), np.zeros(len(trust)), np.ones(len(trust), bool))
+    def _claim(self, votes: Records) -> None:
+        """Steer the tracks by the latest votes, and let them take those that they explain."""
         motions, is_line = np.array([track.motion.values for track in self.tracks]), self._symmetry.ambiguity == "cone"
-        to_spots = self._rotation @ self._to_spots
-        are_heard, widths_away = steer(motions, to_spots, votes.spots, trust, self._usual_trust, self._width, is_line)
-        for track, values in zip(self.tracks, motions, strict=True):
-            track.motion.values = values
+        are_heard = steer(motions, self._rotation.dot(self._to_spots), votes, self._usual_trust, self._width, is_line)
+        for k, track in enumerate(self.tracks):
+            track.motion.values = motions[k]
         places = self._places(self.tracks)
-        if places.shape != self._tabled[0].shape or np.abs(places - self._tabled[0]).max() > self._width / 2:
-            self._tabled = places, self.ballot.beams.table(places)
-        coherence = votes.coherence_in(self._tabled[1])
-        powers = 1 / votes.patches.units.astype(np.float64)
-        taken = np.bincount(coherence.argmax(0), powers, len(self.tracks)).tolist()
-        self._credit(are_heard, taken, _RECENT_S)
-        best = coherence.max(0)
-        return Claims(best, closeness(widths_away), ~is_explained(votes, best, widths_away))
+        now, then = places.ravel().tolist(), self._tabled[0]
+        if len(now) != len(then) or max(abs(a - b) for a, b in zip(now, then, strict=True)) > self._width / 2:
+            self._tabled = now, self.ballot.beams.table(places)
+        self._credit(are_heard, self.ballot.claim(votes, self._tabled[1]), _RECENT_S)
 
     def _examine(self, spot: Floats) -> None:
         """Judge the peak of the open votes near a spot as batch processing would, against the tracks together."""
-        votes, claims = self.ballot.recall()
-        age_s = (votes.frame_count - votes.patches.frames) * votes.beams.stft.hop_s
-        away = np.minimum(((votes.spots - spot) ** 2).sum(1) / (_FOCUS_WIDTHS * self._width) ** 2, 60)
-        candidate = next(peaks(votes, votes.weights * claims.is_open * np.exp(-age_s / _RECENT_S - away / 2)), None)
+        votes = self.ballot.recall()
+        is_open, claimed, closeness = (votes.records[field] for field in ("is_open", "claimed", "closeness"))
+        age_s = (votes.frame_count - votes.frames) * votes.beams.stft.hop_s
+        away = np.minimum((votes.distances_from(spot) / (_FOCUS_WIDTHS * self._width)) ** 2, 60)
+        candidate = next(peaks(votes, votes.weights * is_open * np.exp(-age_s / _RECENT_S - away / 2)), None)
         if candidate is None:
             return
         if not any(is_part_of(candidate.place, place, votes.beams) for place in self._places(self.tracks)):
-            rivals = [Candidate(np.zeros(4), claims.coherence, claims.closeness)] * bool(claims.coherence.any())
-            ranked = [*rivals, candidate]
+            ranked = [Candidate(np.zeros(4), claimed, closeness)] * bool(claimed.any()) + [candidate]
             if not self._adopt(candidate, without_echoes(ranked, evidence_for(ranked, votes), votes, _TO_RETURN)[-1]):
                 return
-        widths_away = (
-            np.linalg.norm(votes.spots - self._symmetry.spots(candidate.place[None, :3]), axis=1) / self._width
-        )
-        is_open = claims.is_open & ~is_explained(votes, candidate.coherence, widths_away)
-        self.ballot.amend(
-            Claims(
-                np.maximum(claims.coherence, candidate.coherence),
-                np.maximum(claims.closeness, candidate.closeness),
-                is_open,
-            )
-        )
+        widths_away = votes.distances_from(self._symmetry.spots(candidate.place[None, :3])[0]) / self._width
+        is_open &= ~is_explained(votes.coherence, candidate.coherence, widths_away)
+        claimed[:], closeness[:] = np.maximum(claimed, candidate.coherence), np.maximum(closeness, candidate.closeness)
 
     def _adopt(self, candidate: Candidate, evidence: float) -> bool:
         """Give the candidate to a track that has lost its votes, to an absent one or to a new one, if it earns that."""
