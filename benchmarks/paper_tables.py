@@ -12,7 +12,7 @@ from pathlib import Path
 import pyroomacoustics
 from paper.runs import ARRAYS, METHODS, Results
 from paper.scenes import speakers
-from paper.tables import TABLES, print_misses, print_pruning
+from paper.tables import TABLES, print_ceiling, print_misses, print_pruning
 from paper.walks import WALK_COUNT
 
 from barnowl.kernels.threads import thread_limit
@@ -37,6 +37,7 @@ def main() -> None:
     for table in TABLES:
         table.print(records)
     print_misses(records)
+    print_ceiling(records)
     print_pruning(records)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from paper import blind, localizers, ours, walks
+from paper.ideal import ideal_beam
 from paper.pf_cgmm import pf_cgmm
 from paper.scenes import MIC_COUNTS, Scene, speakers, standing
 from paper.scoring import Output, scored
@@ -26,6 +27,7 @@ METHODS: dict[str, Callable[[Scene], Output | dict[str, Output]]] = {
     "cacgmm": blind.cacgmm,
     "auxiva": blind.auxiva,
     "ilrma": blind.ilrma,
+    "ideal-beam": ideal_beam,
     "stream-auto": ours.streamed,
     "stream-music-cgmm": partial(ours.with_each_filter, ours.streamed),
     "stream-unpruned": ours.unpruned,

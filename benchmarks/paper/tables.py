@@ -75,17 +75,17 @@ class Table:
                 shown[name] = [figure for scenes in found for figure in self.figures(scenes)]
                 counts = "/".join(dict.fromkeys(str(len(scenes)) for scenes in found if scenes))
                 print_row(name, counts, *(figure.text(self.decimals) for figure in shown[name]))
-        if AUTO in shown:
-            print(f"\n{_standing(shown.pop(AUTO), shown, heads)}")
+        if AUTO in shown and (behind := _behind(shown.pop(AUTO), shown, heads)):
+            print(f"\n`auto` is not ahead at {'; '.join(behind)}.")
 
 
-def _standing(auto: list[Figure], others: dict[str, list[Figure]], heads: list[str]) -> str:
+def _behind(auto: list[Figure], others: dict[str, list[Figure]], heads: list[str]) -> list[str]:
     behind = []
     for column, (head, ours) in enumerate(zip(heads, auto, strict=True)):
         values = {name: row[column].value for name, row in others.items() if not math.isnan(row[column].value)}
         if values[best := max(values, key=values.get)] >= ours.value:
             behind.append(f"{head} ({best}: {values[best]:.2f} against {ours.value:.2f})")
-    return f"`auto` is not ahead at {'; '.join(behind)}." if behind else "`auto` is ahead in every column."
+    return behind
 
 
 def _medians(measure: str) -> Callable[[list[dict]], list[Figure]]:
@@ -120,6 +120,15 @@ def print_pruning(records: Records) -> None:
             totals_db = [[float(np.mean(r["si_sdr_db"])) for r in pair] for pair in pairs]
             change = Figure.of([0.0 if a == b else b - a for a, b in totals_db], np.median)
             print_row(mics, len(pairs), f"{every_s:.2f}", f"{pruned_s:.2f}", saved.text(0), change.text(1))
+
+
+def print_ceiling(records: Records) -> None:
+    """The paper's beamformer beside the best one, where there is one talker."""
+    print("\n### PESQ of one talker through an ideal beam\n")
+    print_head("Method", *(f"M={mics}" for mics in MIC_COUNTS))
+    for name, row in (("MUSIC-CGMM", SEPARATORS["MUSIC-CGMM"]), ("The beam from the true signal", "ideal-beam")):
+        lone = [by_talker_count(list(records(mics, row).values()))[0] for mics in MIC_COUNTS]
+        print_row(name, *(median(scenes, "pesq").text(2) for scenes in lone))
 
 
 def print_misses(records: Records) -> None:
