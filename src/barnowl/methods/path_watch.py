@@ -7,7 +7,6 @@ import numpy as np
 from barnowl.arrays.directions import Floats
 from barnowl.conditioning.recording import Recording
 from barnowl.kernels.tensors import to_host
-from barnowl.methods.auto_stream import AutoFollower
 from barnowl.methods.following import Follower, Hop, Setting
 from barnowl.options import Options
 from barnowl.tracking.walks import Path
@@ -56,6 +55,8 @@ class PathWatch:
 
 
 def _follower(recording: Recording) -> Follower:
+    from barnowl.methods.auto_stream import AutoFollower  # most recordings need no tracker, which is slow to import
+
     noise = None if recording.noise is None else to_host(recording.noise) * np.float32(recording.level)
     return AutoFollower(
         Setting(array=recording.array, rate=recording.rate, options=Options(), with_audio=False, noise=noise)
