@@ -13,6 +13,7 @@ from barnowl.stft import Stft
 
 _WINDOW_S, _OVERLAP = 0.064, 4
 _TAPS = 10  # frames, which span 160 ms
+_FULL_TAPS_HZ = 8000.0  # above, sounds are brief and air soon absorbs them, so half the taps do as well
 _DIMENSIONS = 4  # that predict; more of them mostly cancel the speech itself
 _LEAST_FRAMES_A_TAP = 4  # with fewer frames for each coefficient, the fit would predict the sources themselves
 
@@ -39,7 +40,8 @@ def dereverberated(signals: Tensor, rate: int, tuning: Tuning = FOR_SEPARATING) 
     if taps == 0:
         return signals
 
-    spectra = _unpredicted(subspace, spectra, _unpredicted_power(subspace, taps, tuning), taps, tuning)
+    fit = _Fit(subspace, taps, tuning, stft.bins_up_to(_FULL_TAPS_HZ))
+    spectra = fit.unpredicted(spectra, fit.unpredicted_power())
     spectra = restore(spectra)  # under one name, so that a large array's spectra are never held three times
     return stft.synthesize(xp.moveaxis(spectra, 1, 0), signals.shape[1])
 
@@ -57,19 +59,24 @@ def reverberant_share(spectra: Tensor, stft: Stft) -> float:
     )
     left, whole = (
         float(xp.sum(weights * (power - subspace.floor)))
-        for power in (_unpredicted_power(subspace, _PROBE_TAPS, FOR_SEPARATING), subspace.power)
+        for power in (_Fit(subspace, _PROBE_TAPS, FOR_SEPARATING).unpredicted_power(), subspace.power)
     )
     return 1 - left / whole - _PROBE_TAPS * size / frames if whole > 0 else 0.0
 
 
-def _unpredicted(subspace: Subspace, targets: Prepared, power: Tensor, taps: int, tuning: Tuning) -> Prepared:
-    weights = prepare(1 / (power + tuning.least_power))
-    return subtract(targets, predict(subspace.points, targets, weights, tuning.delay, taps))
+class _Fit(NamedTuple):
+    subspace: Subspace
+    taps: int
+    tuning: Tuning
+    full_bins: int | None = None
 
+    def unpredicted(self, targets: Prepared, power: Tensor) -> Prepared:
+        points, weights = self.subspace.points, prepare(1 / (power + self.tuning.least_power))
+        predicted = predict(points, targets, weights, self.tuning.delay, self.taps, full_bins=self.full_bins)
+        return subtract(targets, predicted)
 
-def _unpredicted_power(subspace: Subspace, taps: int, tuning: Tuning) -> Tensor:
-    """(frame, freq) after one round."""
-    _, size, bins = subspace.points.shape
-    unchanged = namespace(subspace.power).broadcast_to(identity(size, subspace.power), (size, size, bins))
-    left = _unpredicted(subspace, subspace.points, subspace.power, taps, tuning)
-    return restore(transform(prepare(unchanged), left)[1])
+    def unpredicted_power(self) -> Tensor:
+        """(frame, freq) after one round."""
+        power, (_, size, bins) = self.subspace.power, self.subspace.points.shape
+        unchanged = namespace(power).broadcast_to(identity(size, power), (size, size, bins))
+        return restore(transform(prepare(unchanged), self.unpredicted(self.subspace.points, power))[1])

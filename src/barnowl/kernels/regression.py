@@ -7,42 +7,51 @@ import numpy as np
 from barnowl.kernels.bands import COMPLEX, Bands, Lanes, Prepared, launch
 from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.hermitian import cholesky, loaded, solve_in_place
-from barnowl.kernels.lanes import conj, join, multiply_add
+from barnowl.kernels.lanes import LANES, conj, join, multiply_add
 from barnowl.kernels.tensors import Tensor, bin_groups, bins_last, by_bin, namespace
 
 _LOADING = 1e-5  # overlapping frames are nearly dependent, so their normal equations need more than the usual
+_MOST_LANES = 16  # on any processor, so that results do not depend on it
 _BLOCK = 48  # frames whose products are summed together; they stay in the first-level cache
 
 
 def predict(
-    regressors: Prepared, targets: Prepared, weights: Prepared, delay: int, taps: int, *, by_regressor: bool = False
+    regressors: Prepared,
+    targets: Prepared,
+    weights: Prepared,
+    delay: int,
+    taps: int,
+    *,
+    by_regressor: bool = False,
+    full_bins: int | None = None,
 ) -> Prepared:
     """The best prediction of the targets, (1, frame, target, freq), or each regressor's part in it, (regressor, ...).
 
         ŷ[t] = Σᵢ Σₗ h[i, l]·x[t − delay − l, i] for l < taps,    with h minimizing Σₜ w[t]·|y[t] − ŷ[t]|²
 
     regressors: x, (frame, regressor, freq). targets: y, (frame, target, freq). weights: w, (frame, freq).
+    full_bins: Only so many, rounded up to a multiple of 16, have all the taps. The others have half.
     """
+    (frames, count, bins), target_count = regressors.shape, targets.shape[1]
+    edge = bins if full_bins is None else min(full_bins + -full_bins % _MOST_LANES, bins)
+    runs = [(0, edge, taps), (edge, bins, -(-taps // 2))][: 1 + (edge < bins)]
     if not isinstance(regressors, Bands):
-        frames, count, bins = regressors.shape
-        groups = bin_groups(bins, frames * count * max(taps, targets.shape[1]))
+        groups = [
+            (slice(first + g.start, first + g.stop), n)
+            for first, end, n in runs
+            for g in bin_groups(end - first, frames * count * max(n, target_count))
+        ]
         fits = [
-            _predict_twin(regressors[..., g], targets[..., g], weights[..., g], delay, taps, by_regressor)
-            for g in groups
+            _predict_twin(regressors[..., g], targets[..., g], weights[..., g], delay, n, by_regressor)
+            for g, n in groups
         ]
         return namespace(regressors).concat(fits, axis=-1)
-    (frames, count, _), target_count = regressors.shape, targets.shape[1]
     parts = regressors.like(COMPLEX, count if by_regressor else 1, frames, target_count)
-    size = count * taps
-    launch(
-        _predict,
-        regressors.band_count,
-        *(regressors, targets, weights, delay, parts),
-        scratch=(
-            *((COMPLEX, (frames + delay + taps + 1) * count + 1), (COMPLEX, size + target_count + 1, size + 1)),
-            (COMPLEX, _BLOCK, 2),
-        ),
-    )
+    for first, end, n in runs:
+        *given, found = (x.lanes[first // LANES : -(-end // LANES)] for x in (regressors, targets, weights, parts))
+        past = COMPLEX, (frames + delay + n + 1) * count + 1
+        sums = COMPLEX, count * n + target_count + 1, count * n + 1
+        launch(_predict, len(found), *given, delay, found, scratch=(past, sums, (COMPLEX, _BLOCK, 2)))
     return parts
 
 

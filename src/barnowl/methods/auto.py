@@ -18,7 +18,6 @@ from barnowl.filters.from_masks import apply_masks
 from barnowl.filters.imitation import imitating_beams
 from barnowl.kernels.bands import prepare
 from barnowl.kernels.tensors import TINY, Tensor, namespace, squared_magnitude, to_host
-from barnowl.methods.ear_locating import find_places_by_ear
 from barnowl.methods.extraction import Listening
 from barnowl.methods.finding import Activity, Finding, Request
 from barnowl.methods.locating import Located, find_places, of_mics
@@ -41,7 +40,12 @@ _MOST_BEAM_MICS = 16
 def auto(request: Request) -> Finding:
     recording, options, response = request.recording, request.options, request.recording.array.response
     request.progress("Locating", 0.0)
-    located = find_places_by_ear(request, response) if isinstance(response, Head) else find_places(request)
+    if isinstance(response, Head):
+        from barnowl.methods.ear_locating import find_places_by_ear  # imported for heads alone, to start sooner
+
+        located = find_places_by_ear(request, response)
+    else:
+        located = find_places(request)
     count = len(located.reported)
     listening = Listening(
         recording.signals, recording.noise, recording.rate, recording.array, located.places, located.has_steady_source
@@ -72,7 +76,8 @@ def auto(request: Request) -> Finding:
 
 def _extract(request: Request, heard: Listening, stft: Stft, head_misfit: float | None) -> tuple[Tensor, Tensor]:
     """The audio (source, output, sample), and its masks (source, frame, freq), which only details may rely on."""
-    options, spectra = request.options, stft.analyze(heard.signals)
+    options, few = request.options, heard.with_few_mics()
+    spectra = stft.analyze(few.signals)
     is_live, are_several = reverberant_share(spectra, stft) > _LIVE_SHARE, len(heard.places) > 1
     if head_misfit is not None and not (is_live or options.dereverberate or options.filter == "mask"):
         request.progress("Filtering", 0.4)
@@ -86,12 +91,15 @@ def _extract(request: Request, heard: Listening, stft: Stft, head_misfit: float 
     if options.dereverberate or is_separated_dry:
         request.progress("Dereverberating", 0.15)
         del spectra
-        listening = heard.dry(FOR_LISTENING if options.dereverberate else FOR_SEPARATING)
-        spectra = stft.analyze(listening.signals)
+        listening = heard.dry(FOR_LISTENING) if options.dereverberate else few.dry(FOR_SEPARATING)
+        spectra = stft.analyze(listening.with_few_mics().signals)
 
     request.progress("Masking", 0.4)
-    masks = listening.masks(stft, prepare(spectra), _MASK_ROUNDS)
+    has_all_mics = spectra.shape[1] == listening.array.mic_count
+    masks = listening.masks(stft, prepare(spectra) if has_all_mics else None, _MASK_ROUNDS)
     output_count = heard.output_count if options.filter == "mask" else 1
+    if output_count > spectra.shape[1]:
+        spectra = stft.analyze(listening.signals)
     masked = stft.synthesize(apply_masks(spectra, masks, "mask", output_count, []), heard.signals.shape[1])
     if options.filter == "mask":
         return masked, masks

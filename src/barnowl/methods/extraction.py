@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from barnowl.arrays.array import Array
 from barnowl.arrays.directions import Floats
 from barnowl.conditioning.dereverberation import FOR_SEPARATING, Tuning, dereverberated
@@ -16,9 +18,11 @@ from barnowl.filters.two_ears import ear_images
 from barnowl.filters.wiener import wiener_estimates
 from barnowl.kernels.bands import Prepared, prepare
 from barnowl.kernels.tensors import Tensor, adjoint, beside, identity, namespace, product, squared_magnitude
+from barnowl.methods.locating import MOST_VOTING_MICS, of_mics
 from barnowl.mixture.masks import fit_masks
 from barnowl.stft import Stft
 
+_GROUP_MICS = 16  # a larger array is reduced group by group, since a covariance costs the square of its channels
 _DIMENSIONS = 5  # kept of each bin, or one for each source; more gain under 0.1 dB
 # Beside its direct path, a source's covariance holds this much of a diffuse field and of uncorrelated sound.
 _DIFFUSE_SHARE, _UNCORRELATED_SHARE = 0.05, 0.004
@@ -45,13 +49,19 @@ class Listening:
     has_steady_source: bool = False
     output_count: int = 1
 
+    def with_few_mics(self) -> Listening:
+        """With only the microphones that vote, of which the first is the only output. They suffice for rough work."""
+        mics = self.array.spread_mics(MOST_VOTING_MICS)
+        signals, noise = of_mics(self.signals, mics), None if self.noise is None else of_mics(self.noise, mics)
+        return replace(self, signals=signals, noise=noise, array=self.array.select(mics), output_count=1)
+
     def dry(self, tuning: Tuning = FOR_SEPARATING) -> Listening:
         return replace(self, signals=dereverberated(self.signals, self.rate, tuning))
 
-    def masks(self, stft: Stft, spectra: Prepared, rounds: int) -> Tensor:
-        """(source, frame, freq), for the signals' spectra (frame, mic, freq)."""
+    def masks(self, stft: Stft, spectra: Prepared | None, rounds: int) -> Tensor:
+        """(source, frame, freq). spectra: The signals' own, (frame, mic, freq), if they are at hand."""
         subspace = self._subspace(stft, spectra)
-        frequencies_hz, response = stft.frequencies_hz[: spectra.shape[2]], self.array.response
+        frequencies_hz, response = stft.frequencies_hz[: subspace.points.shape[2]], self.array.response
         xp, forward = namespace(self.signals), subspace.forward
         forward = forward / xp.sqrt(xp.mean(squared_magnitude(forward), axis=(0, 1)) * forward.shape[1])
         steering = product(forward, beside(response.steering(self.places, frequencies_hz), forward)[:, :, None, :])
@@ -62,7 +72,7 @@ class Listening:
 
     def filtered(self, stft: Stft, rough: Tensor) -> Tensor:
         """(source, output, sample) through a Wiener filter, from rough estimates at the first microphone."""
-        subspace = self._subspace(stft, prepare(stft.analyze(self.signals)))
+        subspace = self._subspace(stft)
         powers = namespace(rough).moveaxis(squared_magnitude(stft.analyze(rough)), 1, 0)
         back = subspace.back[: self.output_count, ...]
         estimates = wiener_estimates(subspace.points, back, subspace.floor, powers, subspace.bin_power)
@@ -81,8 +91,14 @@ class Listening:
         heard = stft.analyze(self.signals[: self.output_count, :])
         return stft.synthesize(with_reverberation(stft.analyze(dry), heard), self.signals.shape[1])
 
-    def _subspace(self, stft: Stft, spectra: Prepared) -> Subspace:
-        top_hz = stft.frequencies_hz[spectra.shape[2] - 1]
-        noise = None if self.noise is None else prepare(stft.analyze(self.noise, top_hz))
-        subspace = Subspace.of(spectra, max(_DIMENSIONS, len(self.places)), noise)
+    def _subspace(self, stft: Stft, spectra: Prepared | None = None) -> Subspace:
+        size, mics = max(_DIMENSIONS, len(self.places)), self.signals.shape[0]
+        if spectra is None and self.noise is None and mics > _GROUP_MICS:  # a noise is whitened across all at once
+            groups = np.array_split(np.arange(mics), -(-mics // _GROUP_MICS))
+            subspace = Subspace.of_groups((stft.analyze(of_mics(self.signals, g.tolist())) for g in groups), size)
+        else:
+            spectra = prepare(stft.analyze(self.signals)) if spectra is None else spectra
+            top_hz = stft.frequencies_hz[spectra.shape[2] - 1]
+            noise = None if self.noise is None else prepare(stft.analyze(self.noise, top_hz))
+            subspace = Subspace.of(spectra, size, noise)
         return replace(subspace, floor=subspace.floor * _NOISE_UNDER_STEADY) if self.has_steady_source else subspace
