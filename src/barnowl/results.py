@@ -176,6 +176,12 @@ class TrackedSource(_ReadOnlyArrays):
         if self.audio is not None or self.linear_audio is not None:  # a stream makes one for each track and hop
             super().__post_init__()
 
+    def _starting_at(self, start_sample: int) -> TrackedSource:
+        """`dataclasses.replace`, in a fifth of the time."""
+        later = object.__new__(TrackedSource)
+        vars(later).update(vars(self), start_sample=start_sample)
+        return later
+
 
 @dataclass(frozen=True)
 class Event:

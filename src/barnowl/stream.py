@@ -18,7 +18,7 @@ from barnowl.conditioning.channels import on_every_mic
 from barnowl.conditioning.intake import Conditioned, Intake
 from barnowl.conditioning.playback import rehearse_cancelling
 from barnowl.conditioning.recording import noise_signals
-from barnowl.conditioning.samples import checked_rate, peak_of
+from barnowl.conditioning.samples import LARGEST_SAMPLE, checked_rate, peak_of, too_loud
 from barnowl.errors import InputError
 from barnowl.kernels.tensors import TINY
 from barnowl.kernels.threads import thread_limit
@@ -32,7 +32,7 @@ from barnowl.options import Options
 from barnowl.results import Event, TrackedSource, Update
 from barnowl.tracking.events import events_between
 
-_LARGEST_SAMPLE = 1e13  # the default method works at the input's level, and its powers must fit float32
+_LARGEST_FOR_AUTO = 1e13  # the default method works at the input's level, and its powers must fit float32
 
 
 class _Marks(NamedTuple):
@@ -79,8 +79,9 @@ class Stream:
             raise InputError('linear_too needs audio, and the method "auto". Leave it out.')
         self.array, self.rate = array, checked_rate(rate)
         own_noise = None if noise is None else noise_signals(noise, self.rate, array)
-        if own_noise is not None:
-            self._check_level(own_noise)
+        largest = _LARGEST_FOR_AUTO if self.options.method == "auto" else LARGEST_SAMPLE
+        if own_noise is not None and (peak := peak_of(own_noise)) >= largest:
+            raise too_loud(peak, largest)
         unlimited = replace(self.options, count=None) if array.sectors else self.options
         self._setting = Setting(
             array=array,
@@ -92,12 +93,13 @@ class Stream:
         )
         self._follower = follower_for(self._setting)
         self._admission = Admission(array, self.options, self.rate, self.hop_s)
-        self._intake = Intake[_Marks](array, self.rate)
+        self._intake = Intake[_Marks](array, self.rate, largest)
         self._pending = np.zeros((self._intake.row_count, self._follower.hop), np.float32)
         self._filled = self._hop_count = self._followed_count = 0
         self._marks, self._frame = _Marks(), array.frame
         self._mics, self._ambiguity = list(range(array.mic_count)), array.ambiguity
         self._sources: tuple[TrackedSource, ...] = ()
+        self._followed: list[Followed] = []
         self._warnings: list[str] = []
         self._end: int | None = None
 
@@ -144,17 +146,15 @@ class Stream:
         if not isinstance(gap, (int, np.integer)) or gap < 0:
             raise InputError(f"gap is {gap!r}; expected the number of samples lost, 0 or more.")
         for name, flag in (("motors", motors), ("shed", shed)):
-            if hasattr(flag, "__len__") or flag not in (True, False):
+            if flag is not False and (hasattr(flag, "__len__") or flag not in (True, False)):
                 raise InputError(f"{name} is {flag!r}; expected True or False, for the whole block.")
         rows = self._intake.rows(block, playback, self.sample_count + gap)
-        self._check_level(rows)
         rotation = self._marks.rotation if orientation is None else rotation_of(orientation)
         self._intake.accept(block, has_playback=playback is not None)
-        with thread_limit(self.options.threads):
-            updates = self._take(self._silence(gap), shed=True, is_broken=True) if gap else []
-            if orientation is not None:
-                self._marks = self._marks._replace(rotation=rotation)
-            return updates + self._take(rows, motors=bool(motors), shed=bool(shed))
+        updates = self._take(self._silence(gap), shed=True, is_broken=True) if gap else []
+        if orientation is not None:
+            self._marks = self._marks._replace(rotation=rotation)
+        return updates + self._take(rows, motors=bool(motors), shed=bool(shed))
 
     def flush(self) -> list[Update]:
         """End the stream, and return the updates that hold its last audio. In the very last, every source leaves."""
@@ -172,10 +172,6 @@ class Stream:
         if self._end is not None:
             raise InputError("The stream has been flushed. Make a new Stream for more audio.")
 
-    def _check_level(self, signals: Signals) -> None:
-        if self.options.method == "auto" and (peak := peak_of(signals)) > _LARGEST_SAMPLE:
-            raise InputError(f"The audio reaches {peak:.3g}; expected at most {_LARGEST_SAMPLE:g}. Scale it to ±1.")
-
     def _take(
         self, rows: Signals, *, motors: bool = False, shed: bool = False, is_broken: bool = False
     ) -> list[Update]:
@@ -191,7 +187,8 @@ class Stream:
             if self._filled == hop:
                 whole, self._pending = self._pending, np.empty(self._pending.shape, np.float32)
                 self._filled, self._hop_count, self._marks = 0, self._hop_count + 1, _Marks(marks.rotation)
-                updates += self._follow(self._intake.take(whole, marks, is_broken=marks.is_broken))
+                with thread_limit(self.options.threads):
+                    updates += self._follow(self._intake.take(whole, marks, is_broken=marks.is_broken))
         return updates
 
     def _follow(self, hops: Iterable[tuple[Conditioned, _Marks]]) -> list[Update]:
@@ -213,8 +210,12 @@ class Stream:
 
     def _update(self, followed: list[Followed], reached: int) -> Update:
         end = reached if self._end is None else min(reached, self._end)
-        sources = tuple([self._source(track, reached, end) for track in sorted(followed, key=attrgetter("id"))])
-        events: tuple[Event, ...] = events_between(self._sources, sources, end / self.rate)
+        events: tuple[Event, ...] = ()
+        if followed is self._followed:  # nothing is new, as in every other hop without audio
+            sources = tuple([source._starting_at(reached - self._follower.hop) for source in self._sources])
+        else:
+            sources = tuple([self._source(track, reached, end) for track in sorted(followed, key=attrgetter("id"))])
+            events, self._followed = events_between(self._sources, sources, end / self.rate), followed
         warnings, self._warnings, self._sources = tuple(self._warnings), [], sources
         return Update(
             time_s=end / self.rate,

@@ -43,12 +43,18 @@ class FreeField:
     def gaps_s(self) -> Floats:
         return _distances_m(self.positions_m) / self.speed_of_sound_m_s
 
+    @cached_property
+    def _from_centre(self) -> tuple[Floats, Floats]:
+        """The microphones' offsets r (mic, 3), and ‖r‖²."""
+        offsets_m = self.positions_m - self.positions_m.mean(0)
+        return offsets_m, (offsets_m**2).sum(1)
+
     def steering(self, places: Floats, frequencies_hz: Floats) -> NDArray[np.complex64]:
         """b = exp(−2πjfτ), where τ is the delay at each microphone after the array's centre."""
-        offsets_m, nearness = self.positions_m - self.positions_m.mean(0), places[:, 3:]
+        (offsets_m, squares_m2), nearness = self._from_centre, places[:, 3:]
         # ‖u/n − r‖ − 1/n, arranged to hold for n = 0 too
-        excess = nearness * (offsets_m**2).sum(1) - 2 * np.einsum("di,mi->dm", places[:, :3], offsets_m)
-        delays_s = excess / (np.sqrt((1 + nearness * excess).clip(0)) + 1) / self.speed_of_sound_m_s
+        excess = nearness * squares_m2 - 2 * np.einsum("di,mi->dm", places[:, :3], offsets_m)
+        delays_s = excess / (np.sqrt(np.maximum(1 + nearness * excess, 0)) + 1) / self.speed_of_sound_m_s
         return delayed(delays_s, frequencies_hz)
 
     def diffuse(self, frequencies_hz: Floats) -> NDArray[np.complex64]:

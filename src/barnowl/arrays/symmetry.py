@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,8 +114,9 @@ class Symmetry:
         widths = np.maximum(self.widths, _UNSEEN_WIDTH)
         pull = widths * spot + _UNSEEN_WIDTH**3 * (self.axes @ self.front)
         trials = pull / (widths**2 - widths[2] ** 2 + _SHIFTS[:, None])  # their lengths fall as μ rises
-        nearest = np.array([np.interp(-1, -np.linalg.norm(trials, axis=1), part) for part in trials.T]) @ self.axes
-        return np.asarray(self.fold(nearest[None] / np.linalg.norm(nearest))[0])
+        rising = -np.sqrt((trials * trials).sum(1))
+        nearest = np.array([np.interp(-1, rising, part) for part in trials.T]).dot(self.axes)
+        return np.asarray(self.fold(nearest[None] / math.hypot(*nearest))[0])
 
     def horizon(self, step_deg: float) -> tuple[Floats, bool]:
         """Directions in order round the horizontal plane, or a line's half-plane, and whether they close a circle."""

@@ -40,10 +40,11 @@ class Intake(Generic[Marks]):
     """Hops come out in order, each with the caller's marks: at once, or a little later while the robot speaks.
 
     A block becomes `row_count` rows: the microphones, the playback's left and right, and, where the driver may roll
-    them, all the channels as they came.
+    them, all the channels as they came. Samples must stay under `largest`.
     """
 
-    def __init__(self, array: Array, rate: int) -> None:
+    def __init__(self, array: Array, rate: int, largest: float) -> None:
+        self._largest = largest
         self._array, self._rate, self._watch = array, rate, ChannelWatch(array.mic_count, rate)
         whole = (array.device and array.device.channel_count) or 0
         self._roll_watch = RollWatch(array, rate) if may_roll(array, whole) else None
@@ -58,7 +59,7 @@ class Intake(Generic[Marks]):
     def rows(self, block: ArrayLike, playback: ArrayLike | None, start_sample: int) -> Signals:
         """(row, sample) from a user's (sample, channel), after all checks."""
         samples, mics = as_samples(block), self._array.mic_count
-        signals = microphone_signals(samples, self._rate, self._array, start_sample=start_sample)
+        signals = microphone_signals(samples, self._rate, self._array, start_sample=start_sample, largest=self._largest)
         rows = np.zeros((self.row_count, len(samples)), np.float32)
         rows[:mics] = signals
         if playback is not None:
@@ -71,8 +72,8 @@ class Intake(Generic[Marks]):
             rows[mics : mics + 2] = played
         elif self._uses_loopback and (channels := loopback_channels(samples.shape[1], self._array)):
             rows[mics : mics + 2] = playback_signals(samples[:, channels], self._rate, start_sample)
-        if may_roll(self._array, samples.shape[1]):
-            rows[mics + 2 :] = channel_signals(samples, self._rate, start_sample, "channel")
+        if self._roll_watch and may_roll(self._array, samples.shape[1]):
+            rows[mics + 2 :] = channel_signals(samples, self._rate, start_sample, "channel", self._largest)
         return rows
 
     def accept(self, block: ArrayLike, *, has_playback: bool) -> None:

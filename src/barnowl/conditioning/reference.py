@@ -27,10 +27,7 @@ def playback_signals(playback: ArrayLike, rate: int, start_sample: int = 0) -> S
     with _blaming_playback():
         samples = as_samples(playback)
         check_playback_channels(samples.shape[1])
-        signals = channel_signals(samples[:, [0, -1]], rate, start_sample, "channel")
-        if (peak := peak_of(signals)) > _LARGEST_SAMPLE:
-            raise InputError(f"It reaches {peak:.3g}; expected at most {_LARGEST_SAMPLE:g}. Scale it to ±1.")
-        return signals
+        return channel_signals(samples[:, [0, -1]], rate, start_sample, "channel", _LARGEST_SAMPLE)
 
 
 def playback_reader(playback: ArrayLike, rate: int) -> Reader:

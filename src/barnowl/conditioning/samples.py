@@ -15,7 +15,7 @@ from barnowl.errors import InputError
 
 RATE_RANGE_HZ = (8_000, 96_000)
 SHORTEST_S = 0.25  # the longest analysis window; less holds too few frames to fit anything
-_LARGEST_SAMPLE = 1e30  # leaves float32 room for the outputs
+LARGEST_SAMPLE = 1e30  # leaves float32 room for the outputs
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,10 @@ def layout_warnings(channel_count: int, array: Array) -> tuple[str, ...]:
 
 def loopback_channels(channel_count: int, array: Array) -> list[int]:
     """The left and the right one, which may be the same; none if the audio lacks them."""
+    if not array.playback_channels or channel_count < array.channel_count:
+        return []
     present = [channel for channel in array.playback_channels if channel < channel_count]
-    return [present[0], present[-1]] if present and channel_count >= array.channel_count else []
+    return present[:1] + present[-1:]
 
 
 def _channel_mismatch(channel_count: int, array: Array) -> str:
@@ -111,7 +113,7 @@ def _channel_mismatch(channel_count: int, array: Array) -> str:
 
 
 def microphone_signals(
-    audio: ArrayLike, rate: int, array: Array, *, start_sample: int | None = None
+    audio: ArrayLike, rate: int, array: Array, *, start_sample: int | None = None, largest: float = LARGEST_SAMPLE
 ) -> NDArray[np.float32]:
     """A new (mic, sample) array from (sample, channel) audio. Integers are scaled to ±1.
 
@@ -125,14 +127,18 @@ def microphone_signals(
     if array.channels is not None:
         is_bare = _holds_only_mics(samples.shape[1], array)
         samples = samples[:, np.argsort(np.argsort(array.channels)) if is_bare else array.channels]
-    return channel_signals(samples, rate, start_sample or 0, "microphone")
+    return channel_signals(samples, rate, start_sample or 0, "microphone", largest)
 
 
-def channel_signals(samples: NDArray[Any], rate: int, start_sample: int, noun: str) -> NDArray[np.float32]:
+def channel_signals(
+    samples: NDArray[Any], rate: int, start_sample: int, noun: str, largest: float = LARGEST_SAMPLE
+) -> NDArray[np.float32]:
     """A new (channel, sample) array from `as_samples`. An error calls a channel by the noun."""
     is_float = samples.dtype.kind == "f"
-    if is_float and not peak_of(samples) < _LARGEST_SAMPLE:
-        sample, mic = np.argwhere(~(np.abs(samples, dtype=np.float64) < _LARGEST_SAMPLE))[0]
+    if is_float and not (peak := peak_of(samples)) < largest:
+        if peak < LARGEST_SAMPLE:
+            raise too_loud(peak, largest)
+        sample, mic = np.argwhere(~(np.abs(samples, dtype=np.float64) < LARGEST_SAMPLE))[0]
         raise InputError(
             f"The audio holds NaN, infinite or absurdly large values: the first is {samples[sample, mic]} at "
             f"{(sample + start_sample) / rate:.3f} s on {noun} {mic}. Repair or cut out that part."
@@ -142,6 +148,10 @@ def channel_signals(samples: NDArray[Any], rate: int, start_sample: int, noun: s
         signals *= 2.0 ** (1 - 8 * samples.itemsize)
         signals -= samples.dtype.kind == "u"
     return signals
+
+
+def too_loud(peak: float, largest: float) -> InputError:
+    return InputError(f"The audio reaches {peak:.3g}; expected less than {largest:g}. Scale it to ±1.")
 
 
 def peak_of(samples: NDArray[np.floating]) -> float:

@@ -14,7 +14,7 @@ from barnowl.kernels.compiler import helper, kernel
 from barnowl.kernels.linear import transform_point
 from barnowl.kernels.onsets import Doubles, Records, find_onsets, largest, settle_votes, sum_patches
 from barnowl.kernels.peaks import closeness, is_explained
-from barnowl.kernels.steering import Indices, Singles, coherence_kernel, match_kernel
+from barnowl.kernels.steering import Indices, Singles, coherence_kernel, match_singly
 from barnowl.kernels.tensors import TINY
 
 EARLIER_FRAMES = 2  # against which a patch's power must rise
@@ -85,14 +85,16 @@ def cast_frames(
     around: Singles,
     probed: Singles,
     steered: Lanes,
-    tile: Singles,
+    halves: Lanes,
+    half_bins: Indices,
+    points: Singles,
 ) -> tuple[int, float]:
     """Write the votes of the frames that `whiten_frames` has just taken. Returns their number and their total trust."""
     count = find_onsets(power, before, usual, least_power, first_bins, ring.shape[2], votes, loudest)
     for vote in votes[:count]:
         vote.frame += slot
-    match_kernel(0, count, ring, votes, table, neighbours, around, steered, tile)
-    coherence_kernel(0, count, ring, votes, probes, probed, tile)
+    match_singly(ring, votes[:count], table, neighbours, around, steered, halves, half_bins, points)
+    coherence_kernel(0, count, ring, votes, probes, probed, points)
     count, trust = settle_votes(votes[:count], around, probed, spots, tangents, parabolas), 0.0
     for vote in votes[:count]:
         vote.is_open, vote.claimed, vote.closeness = True, 0, 0
@@ -101,9 +103,11 @@ def cast_frames(
 
 
 @kernel
-def claim_votes(votes: Records, ring: Singles, table: Lanes, coherence: Singles, tile: Singles, taken: Doubles) -> None:
+def claim_votes(
+    votes: Records, ring: Singles, table: Lanes, coherence: Singles, points: Singles, taken: Doubles
+) -> None:
     """For the tracks at the table's places, once `widths_away` is set. Adds to each one's power, (track,)."""
-    coherence_kernel(0, len(votes), ring, votes, table, coherence, tile)
+    coherence_kernel(0, len(votes), ring, votes, table, coherence, points)
     for n, vote in enumerate(votes):
         owner = 0
         for track in range(1, len(coherence)):

@@ -219,6 +219,20 @@ def lane(typing_context: Any, a: Any, number: Any) -> Any:
     return types.float32(a, number), lambda context, builder, signature, values: builder.extract_element(*values)
 
 
+@intrinsic
+def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
+    """Start to bring the item at this flat offset into the cache. An offset outside the array does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address, word = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, offset), generate
+
+
 def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
     """Combine the lanes in a fixed order, by halves."""
     width = LANES

@@ -25,13 +25,14 @@ from barnowl.kernels.lanes import (
     lane_sum,
     maximum,
     multiply_add,
+    prefetch,
     splat,
     sqrt,
 )
 from barnowl.kernels.scatter import TILE
 from barnowl.kernels.tensors import TINY, Tensor, beside, bin_groups, by_bin, namespace, to_host
 
-PATCH_BINS = 8
+PATCH_BINS, HALF_BINS = 8, 4
 _MISMATCH = 0.1  # the coherence that even a lone source loses to reflections and to errors in the array
 
 Indices = NDArray[np.int32]
@@ -65,8 +66,8 @@ def match_patches(spectra: Prepared, patches: Patches, table: Prepared, neighbou
     """
     around = np.empty((len(patches), neighbours.shape[1]), np.float32)
     if isinstance(table, Bands):
-        scratch = (REAL, TILE, table.band_count), (np.dtype(np.float32), *tile_shape(spectra))
-        launch(match_kernel, len(patches), floats(spectra), patches, table, neighbours, around, scratch=scratch)
+        scratch = (REAL, TILE, table.band_count), (np.dtype(np.float32), TILE, *patch_shape(spectra))
+        launch(_match_tiles, len(patches), floats(spectra), patches, table, neighbours, around, scratch=scratch)
     elif len(patches):
         found = _match_twin(spectra, patches, table, neighbours)
         patches["best"], patches["mean_likelihood"], around[:] = found[:, 0], found[:, 1], found[:, 2:]
@@ -78,7 +79,7 @@ def coherences(spectra: Prepared, patches: Patches, table: Prepared) -> Singles:
     places = table.shape[-1]
     coherence = np.empty((places, len(patches)), np.float32)
     if isinstance(table, Bands):
-        scratch = ((np.dtype(np.float32), *tile_shape(spectra)),)
+        scratch = ((np.dtype(np.float32), *patch_shape(spectra)),)
         launch(coherence_kernel, len(patches), floats(spectra), patches, table, coherence, scratch=scratch)
     elif len(patches):
         every_place = np.tile(np.arange(places, dtype=np.int32), (places, 1))
@@ -98,9 +99,9 @@ def tabulated(steering: NDArray[np.complex64], whitening: NDArray[np.complex64])
     return table
 
 
-def tile_shape(spectra: Prepared) -> tuple[int, int, int]:
-    """Of the kernels' scratch for the points of a few patches: (patch, bin·mic, part)."""
-    return TILE, PATCH_BINS * spectra.shape[1], 2
+def patch_shape(spectra: Prepared) -> tuple[int, int]:
+    """Of the kernels' scratch for the points of a patch: (bin·mic, part)."""
+    return PATCH_BINS * spectra.shape[1], 2
 
 
 def _match_twin(spectra: Tensor, patches: Patches, table: Tensor, neighbours: Indices) -> Singles:
@@ -147,23 +148,26 @@ def _point(points: Singles, row: int) -> Lanes:
 
 
 @helper
-def _steered_power(steering: Lanes, points: Singles) -> Lanes:
-    """Σ_f |bᴴx|² of one patch, for steering (bin, mic). Four bins go side by side, so that no sum waits for another."""
-    mics, power = steering.shape[1], splat(0.0)
-    for f in range(0, PATCH_BINS, 4):
-        y0 = y1 = y2 = y3 = join(0.0, 0.0)
-        for mic in range(mics):
-            y0 = multiply_add(y0, steering[f, mic], _point(points, f * mics + mic))
-            y1 = multiply_add(y1, steering[f + 1, mic], _point(points, (f + 1) * mics + mic))
-            y2 = multiply_add(y2, steering[f + 2, mic], _point(points, (f + 2) * mics + mic))
-            y3 = multiply_add(y3, steering[f + 3, mic], _point(points, (f + 3) * mics + mic))
-        power = power + abs2(y0) + abs2(y1) + abs2(y2) + abs2(y3)
-    return power
+def _half_power(steering: Lanes, points: Singles, ahead: int) -> Lanes:
+    """Σ_f |bᴴx|² over half a patch, from steering (bin, mic). The bins go side by side, so that no sum waits.
+
+    Meanwhile the entries so many `ahead` are fetched, since a grid's table is larger than a core's own cache.
+    """
+    mics = steering.shape[1]
+    y0 = y1 = y2 = y3 = join(0.0, 0.0)
+    for mic in range(mics):
+        for k in range(HALF_BINS):
+            prefetch(steering, ahead + mic * HALF_BINS + k)
+        y0 = multiply_add(y0, steering[0, mic], _point(points, mic))
+        y1 = multiply_add(y1, steering[1, mic], _point(points, mics + mic))
+        y2 = multiply_add(y2, steering[2, mic], _point(points, 2 * mics + mic))
+        y3 = multiply_add(y3, steering[3, mic], _point(points, 3 * mics + mic))
+    return abs2(y0) + abs2(y1) + abs2(y2) + abs2(y3)
 
 
 @helper
 def _steered_powers(steering: Lanes, tile: Singles) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The same for four patches of one row, which then share each read of a large table."""
+    """Σ_f |bᴴx|² of four patches of one row, which share each read of a large table."""
     mics = steering.shape[1]
     p0 = p1 = p2 = p3 = splat(0.0)
     for f in range(PATCH_BINS):
@@ -178,8 +182,22 @@ def _steered_powers(steering: Lanes, tile: Singles) -> tuple[Lanes, Lanes, Lanes
     return p0, p1, p2, p3
 
 
+@helper
+def _summarize(power: Lanes, neighbours: Indices, patch: Any, around: Singles) -> None:
+    """From a patch's steered power, (band,)."""
+    places, most, where, total = len(neighbours), splat(0.0), splat(0.0), splat(0.0)
+    for band in range(len(power)):
+        place = lane_numbers() + band * LANES
+        where, most = if_above(power[band], most, place, where), maximum(power[band], most)
+        total += if_above(places, place, likelihood_of(power[band] * patch.unit), 0.0)
+    patch.best = places - lane_max(if_above(lane_max(most), most, 0.0, places - where))
+    patch.mean_likelihood = lane_sum(total) / places
+    for k, neighbour in enumerate(neighbours[patch.best]):
+        around[k] = lane(power[neighbour // LANES], neighbour % LANES) * patch.unit
+
+
 @kernel
-def match_kernel(
+def _match_tiles(
     first: int,
     end: int,
     spectra: Singles,
@@ -190,44 +208,63 @@ def match_kernel(
     steered: Lanes,
     tile: Singles,
 ) -> None:
-    """`steered` (patch, band) has room for a tile or, where rows hold too few patches to fill one, for one patch."""
-    places, width = len(neighbours), len(steered)
     while first < end:
         first_bin, count = patches[first].first_bin, 1
-        while count < min(width, end - first) and patches[first + count].first_bin == first_bin:
+        while count < min(TILE, end - first) and patches[first + count].first_bin == first_bin:
             count += 1
-        for u in range(width):
+        for u in range(TILE):
             _gather(spectra, patches[first + min(u, count - 1)].frame, first_bin, tile[u])
         for band in range(len(table)):
-            if width == 1:
-                steered[0, band] = _steered_power(table[band, first_bin:], tile[0])
-            else:
-                powers = _steered_powers(table[band, first_bin:], tile)
-                steered[0, band], steered[1, band], steered[2, band], steered[3, band] = powers
+            powers = _steered_powers(table[band, first_bin:], tile)
+            steered[0, band], steered[1, band], steered[2, band], steered[3, band] = powers
         for n in range(first, first + count):
-            patch, power, most, where, total = patches[n], steered[n - first], splat(0.0), splat(0.0), splat(0.0)
-            for band in range(len(power)):
-                place = lane_numbers() + band * LANES
-                where, most = if_above(power[band], most, place, where), maximum(power[band], most)
-                total += if_above(places, place, likelihood_of(power[band] * patch.unit), 0.0)
-            patch.best = places - lane_max(if_above(lane_max(most), most, 0.0, places - where))
-            patch.mean_likelihood = lane_sum(total) / places
-            for k, neighbour in enumerate(neighbours[patch.best]):
-                around[n, k] = lane(power[neighbour // LANES], neighbour % LANES) * patch.unit
+            _summarize(steered[n - first], neighbours, patches[n], around[n])
         first += count
 
 
 @kernel
+def match_singly(
+    spectra: Singles,
+    patches: Patches,
+    table: Lanes,
+    neighbours: Indices,
+    around: Singles,
+    power: Lanes,
+    halves: Lanes,
+    half_bins: Indices,
+    points: Singles,
+) -> None:
+    """`match_patches` for a few neighbouring frames, whose rows would leave tiles nearly empty.
+
+    Rows overlap by half, so the power of each frame's latest upper half is kept: halves (frame, band), from half_bins.
+    """
+    ahead = table.shape[1] * table.shape[2]  # the same bins of the next band
+    for frame in range(len(halves)):
+        half_bins[frame] = -1
+    for n, patch in enumerate(patches):
+        _gather(spectra, patch.frame, patch.first_bin, points)
+        frame, middle = patch.frame % len(halves), patch.first_bin + HALF_BINS
+        for band in range(len(table)):
+            is_kept = half_bins[frame] == patch.first_bin
+            lower = halves[frame, band] if is_kept else _half_power(table[band, patch.first_bin :], points, ahead)
+            halves[frame, band] = _half_power(table[band, middle:], points[len(points) // 2 :], ahead)
+            power[band] = lower + halves[frame, band]
+        half_bins[frame] = middle
+        _summarize(power, neighbours, patch, around[n])
+
+
+@kernel
 def coherence_kernel(
-    first: int, end: int, spectra: Singles, patches: Patches, table: Lanes, coherence: Singles, tile: Singles
+    first: int, end: int, spectra: Singles, patches: Patches, table: Lanes, coherence: Singles, points: Singles
 ) -> None:
     for n in range(first, end):
         patch = patches[n]
-        _gather(spectra, patch.frame, patch.first_bin, tile[0])
+        _gather(spectra, patch.frame, patch.first_bin, points)
         for band in range(len(table)):
-            power = _steered_power(table[band, patch.first_bin :], tile[0]) * patch.unit
+            steering = table[band, patch.first_bin :]
+            power = _half_power(steering, points, 0) + _half_power(steering[HALF_BINS:], points[len(points) // 2 :], 0)
             for place in range(band * LANES, min((band + 1) * LANES, len(coherence))):
-                coherence[place, n] = min(lane(power, place % LANES), np.float32(1))
+                coherence[place, n] = min(lane(power, place % LANES) * patch.unit, np.float32(1))
 
 
 @kernel

@@ -14,12 +14,12 @@ from barnowl.arrays.search import SearchGrid, place_count
 from barnowl.kernels.bands import Prepared, prepare, restore
 from barnowl.kernels.hermitian import whitener
 from barnowl.kernels.onsets import DECOY_COUNT
-from barnowl.kernels.steering import PATCH_BINS, tabulated
+from barnowl.kernels.steering import HALF_BINS, PATCH_BINS, tabulated
 from barnowl.kernels.tensors import Tensor, beside, identity
 from barnowl.stft import Stft
 
 WINDOW_S, OVERLAP = 0.032, 2  # short, so that an onset is heard before most of its echoes
-PATCH_STEP_BINS = PATCH_BINS // 2
+PATCH_STEP_BINS = HALF_BINS
 
 # Below this a wave turns too little across the array to show a direction, and above it no room is quiet.
 _LOWEST_CYCLES, _LOWEST_HZ = 0.07, (90.0, 300.0)

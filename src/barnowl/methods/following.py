@@ -63,4 +63,5 @@ class Follower(Protocol):
     @property
     def delay(self) -> int: ...
 
-    def follow(self, hop: Hop) -> list[Followed]: ...
+    def follow(self, hop: Hop) -> list[Followed]:
+        """The very list of the last hop, only if there is no audio and nothing has changed."""

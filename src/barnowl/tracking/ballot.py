@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from barnowl.kernels.bands import COMPLEX, REAL, Bands, LaneArray, empty_lanes, floats
 from barnowl.kernels.cast import EARLIER_FRAMES, cast_frames, claim_votes, whiten_frames
 from barnowl.kernels.onsets import COMMON_COUNT, DECOY_COUNT, VOTE, Records
-from barnowl.kernels.steering import Singles, tile_shape
+from barnowl.kernels.steering import Singles, patch_shape
 from barnowl.localization.beams import Beams
 from barnowl.localization.votes import Votes, common_gains, usual_power
 
@@ -34,7 +34,7 @@ class Ballot:
         self._slot = self._sounding_count = 0
         self._usual: Singles
         self._probes: LaneArray
-        self._ring_floats, self._tile = floats(self._ring), np.empty(tile_shape(self._ring), np.float32)
+        self._ring_floats, self._patch = floats(self._ring), np.empty(patch_shape(self._ring), np.float32)
 
         before, points = np.empty((frames_a_cast, rows), np.float32), whitening.like(COMPLEX, frames_a_cast, mics)
         bin_power = empty_lanes(REAL, frames_a_cast, whitening.band_count)
@@ -49,7 +49,9 @@ class Ballot:
             np.empty(frames_a_cast, np.float32),
             np.empty((self._most_a_cast, grid.neighbours.shape[1]), np.float32),
             np.empty((COMMON_COUNT + DECOY_COUNT, self._most_a_cast), np.float32),
-            *(empty_lanes(REAL, 1, beams.grid_table.band_count), self._tile),
+            empty_lanes(REAL, beams.grid_table.band_count),
+            empty_lanes(REAL, frames_a_cast, beams.grid_table.band_count),
+            *(np.empty(frames_a_cast, np.int32), self._patch),
         )
         self.interrupt()
 
@@ -80,7 +82,7 @@ class Ballot:
     def claim(self, votes: Records, table: Bands) -> list[float]:
         """Claim the latest votes for the tracks at the table's places, and return the power that each has taken."""
         coherence, taken = np.empty((table.bin_count, len(votes)), np.float32), np.zeros(table.bin_count)
-        claim_votes(votes, self._ring_floats, table.lanes, coherence, self._tile, taken)
+        claim_votes(votes, self._ring_floats, table.lanes, coherence, self._patch, taken)
         return list(taken.tolist())
 
     def recall(self) -> Votes:
