@@ -21,6 +21,7 @@ _APART_STEPS = 0.7  # an interpolated direction is searched unless another is wi
 _MOST_SEARCHED = 3000  # measured directions; a denser set is thinned
 _ALIGNED_HZ, _UPSAMPLING = 8000.0, 8  # delays are read below the pinna's notches, to a fraction of a sample
 _MOST_PLAIN_ROWS = 30  # are multiplied without BLAS, whose threads would go on spinning beside the kernels'
+_KEPT_ROWS = 256  # transformed, at 35 kB each: a track wavers between the same few measured directions
 _MOST_MATRIX_BINS = 4096  # for more frequencies than this, a transform is cheaper than a product
 
 
@@ -99,20 +100,30 @@ class MeasuredEars:
 
     def _aligned(self, rows: NDArray[np.intp], frequencies_hz: Floats) -> NDArray[np.complex64]:
         """(row, ear, freq), as if each sound arrived at time 0."""
-        responses, taps = self.responses[rows], self.responses.shape[2]
         if len(frequencies_hz) > _MOST_MATRIX_BINS:
             coarse_hz = np.linspace(0, self.top_hz, _MOST_MATRIX_BINS)
             return self._aligned(rows, coarse_hz)[..., np.rint(frequencies_hz / coarse_hz[1]).astype(int)]
-        waves = _waves(taps, self.rate, frequencies_hz.astype(np.float64).tobytes())
-        products = np.einsum("ret,tf->ref", responses, waves, optimize=len(rows) > _MOST_PLAIN_ROWS, order="C")
+        packed_hz = frequencies_hz.astype(np.float64).tobytes()
+        if 0 < len(rows) <= _MOST_PLAIN_ROWS:
+            return np.array([_aligned_row(self, row, packed_hz) for row in rows.tolist()])
+        return self._transformed(rows, packed_hz)
+
+    def _transformed(self, rows: NDArray[np.intp], packed_hz: bytes) -> NDArray[np.complex64]:
+        waves = _waves(self.responses.shape[2], self.rate, packed_hz)
+        products = np.einsum("ret,tf->ref", self.responses[rows], waves, optimize=len(rows) > 1, order="C")
         spectra = np.ascontiguousarray(products).view(np.complex64)
-        return np.asarray(spectra * delayed(-self._arrivals_s[rows], frequencies_hz))
+        return np.asarray(spectra * delayed(-self._arrivals_s[rows], np.frombuffer(packed_hz)))
+
+
+@lru_cache(maxsize=_KEPT_ROWS)
+def _aligned_row(ears: MeasuredEars, row: int, packed_hz: bytes) -> NDArray[np.complex64]:
+    return np.asarray(ears._transformed(np.array([row]), packed_hz)[0])
 
 
 @lru_cache(maxsize=4)
-def _waves(taps: int, rate: float, frequencies_hz: bytes) -> NDArray[np.float32]:
+def _waves(taps: int, rate: float, packed_hz: bytes) -> NDArray[np.float32]:
     """(tap, 2·freq) the Fourier transform's real and imaginary parts. A moving track asks for the same again."""
-    return delayed(np.arange(taps) / rate, np.frombuffer(frequencies_hz)).view(np.float32)
+    return delayed(np.arange(taps) / rate, np.frombuffer(packed_hz)).view(np.float32)
 
 
 def _lattice() -> Floats:
