@@ -1,11 +1,10 @@
-"""Which recipe serves a method's name. Two of them are imported on demand, since SciPy's optimizers load slowly."""
+"""Which recipe serves a method's name. Those that the default method does not need are imported on demand."""
 
 from __future__ import annotations
 
 from barnowl.arrays.head import Head
 from barnowl.errors import InputError
 from barnowl.methods.auto import auto
-from barnowl.methods.auto_stream import AutoFollower
 from barnowl.methods.classical import classical
 from barnowl.methods.finding import Finding, Request
 from barnowl.methods.following import Follower, Setting
@@ -30,4 +29,6 @@ def follower_for(setting: Setting) -> Follower:
         from barnowl.methods.music_cgmm_stream import MusicCgmmFollower
 
         return MusicCgmmFollower(setting)
+    from barnowl.methods.auto_stream import AutoFollower
+
     return AutoFollower(setting)
