@@ -55,8 +55,8 @@ CASES = {
     "talker behind the loudspeaker": Case(talker_from_s=6, apart_deg=0),
     "30 dB above": Case(above_db=30),
     "not heard at all": Case(above_db=-200),
-    "reference 20 ms late": Case(early_s=-0.02),
-    "reference 500 ms early": Case(early_s=0.5),
+    "playback 20 ms late": Case(early_s=-0.02),
+    "playback 500 ms early": Case(early_s=0.5),
     "stereo": Case(is_stereo=True),
     "starts and stops": Case(pauses=True),
     "distortion": Case(drive=0.15),
@@ -166,7 +166,8 @@ def main():
     parser.add_argument("--seeds", type=int, nargs=2, default=(10, 2))
     given = parser.parse_args()
     seeds = range(given.seeds[0], sum(given.seeds))
-    print("| Case |" + " Fall, dB | Found | False | SI-SDR, dB |" * 2 + "\n" + "|---" * 9 + "|")
+    judgement = "Found | False | SI-SDR, dB"
+    print(f"| Case | Reduction, dB | {judgement} | Live: reduction, dB | {judgement} |\n" + "|---" * 9 + "|")
     for name, case in CASES.items():
         if not given.cases or any(word in name for word in given.cases):
             cells = [name]
