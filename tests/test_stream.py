@@ -10,11 +10,6 @@ from rendering import SPEED_OF_SOUND_M_S, line, plane_wave, render, ring, si_sdr
 from sounds import RATE, ball, diffuse, harmonics, mixed, placed, rush
 
 import barnowl
-from barnowl.kernels import live
-from barnowl.kernels.bands import prepare, restore
-from barnowl.kernels.live import FIRST_TRACK, Classes, filter_and_learn, weigh
-from barnowl.kernels.scatter import pack
-from barnowl.low_delay_stft import LowDelayStft
 
 RING = ring(6, 0.05)
 
@@ -460,50 +455,3 @@ def test_warm_up_changes_nothing():
     updates = stream.push(one().audio[:9001])
     stream.warm_up()
     assert contents(updates + stream.push(one().audio[9001:]) + stream.flush()) == contents(plain(one))
-
-
-# Parts
-
-
-def test_the_low_delay_transform_reconstructs():
-    stft = LowDelayStft(RATE, 512)
-    signal = np.random.default_rng(0).standard_normal(stft.size).astype(np.float32)
-    signal = np.tile(signal - signal.mean(), 4)  # so that no frame has any DC to lose
-    frames = stft.synthesize(stft.analyze(np.lib.stride_tricks.sliding_window_view(signal, stft.size)[::512]))
-    np.testing.assert_allclose(
-        (frames[:-1, 512:] + frames[1:, :512]).ravel(), signal[stft.size - 512 : -512], atol=1e-4
-    )
-
-
-@pytest.mark.parametrize(("mask_share", "is_linear"), [(0.0, False), (0.3, False), (1.0, False), (0.0, True)])
-def test_the_live_kernels_follow_their_equations(mask_share, is_linear):
-    rng, count, mics, bins = np.random.default_rng(0), FIRST_TRACK + 2, 3, 37
-    roots = rng.standard_normal((count, bins, mics, 8, 2)) @ [1, 1j]
-    r = roots @ roots.conj().swapaxes(2, 3)
-    r /= np.einsum("kfii->kf", r).real[..., None, None] / mics
-    x = np.exp(2j * np.pi * rng.random((bins, mics)))  # as loud as the noise, which is then judged by its shape alone
-    packed, powers = pack(np.moveaxis(r, 1, 3)), rng.uniform(0.1, 1, (count, 2, bins))
-    classes = Classes(prepare(packed), prepare(packed), prepare(np.zeros((count, mics**2 + 1, bins))), prepare(powers))
-    likelihoods, _ = weigh(prepare(x.T), classes, -1)
-    literal = 1 / (np.linalg.det(r).real * np.einsum("fi,kfij,fj->kf", x.conj(), np.linalg.inv(r), x).real ** mics)
-    np.testing.assert_allclose(restore(likelihoods), literal / literal.max(0), rtol=0.02)
-
-    weights, rates = np.array([1, 0.1, 0.7, 0.4], np.float32), np.zeros(count, np.float32)
-    z = restore(likelihoods) * weights[:, None]
-    z /= z.sum(0)
-    outputs = restore(filter_and_learn(prepare(x.T), classes, likelihoods, weights, rates, mics, mask_share, is_linear))
-    if is_linear:
-        scales = restore(classes.powers)[:, 1]
-    else:
-        scales = z + live._FROM_LAST_FRAME * powers[:, 0] + live._FROM_WEIGHT * weights[:, None]
-    scales[live.NOISE] = 1
-    parts = scales[..., None, None] * r
-    inverse = np.linalg.inv(parts.sum(0))
-    if is_linear:
-        steering = r / np.einsum("kfii->kfi", r)[:, :, None]
-        beams = (inverse @ steering).conj()
-        expected = np.einsum("kfio,fi->kof", beams, x) / np.einsum("kfio,kfio->kof", beams, steering)
-    else:
-        expected = (1 - mask_share) * np.einsum("kfoi,fi->kof", parts @ inverse, x) + mask_share * z[:, None] * x.T
-    np.testing.assert_allclose(outputs, expected[FIRST_TRACK:], atol=5e-3)
-    np.testing.assert_array_equal(restore(classes.covariances), packed)

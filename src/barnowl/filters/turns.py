@@ -24,10 +24,10 @@ _REVIVING_LEAD, _REVIVING_SHARE = (
 )  # a stopped track sounds if it takes so many times any other's bins, and of all
 
 # Each of these runs from its value for turns to that for talk at once.
-_COUNT_EXPONENT = (2.0, 0.7)
-_LEAST_WEIGHT = (0.015, 0.2)
+_COUNT_EXPONENT = (1.7, 0.95)
+_LEAST_WEIGHT = (0.018, 0.27)
 _STOPPED_WEIGHT = (0.003, 1.0)
-_STRANGER_WEIGHT = (0.003, 0.2)
+_STRANGER_WEIGHT = (0.004, 0.3)
 
 
 class Turns:

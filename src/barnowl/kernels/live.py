@@ -1,7 +1,7 @@
-"""One frame of the live filter: a mixture that learns as it goes, and a Wiener filter from its posteriors.
+"""The live filter's mixture: what it remembers, and how well each class fits a frame.
 
-Each frame depends on the last, so this stays on the CPU and has no twin. Class 0 is the noise, class 1 any source
-that has no track yet, and the rest are tracks. Covariances R are packed as in `scatter.py`.
+Class 0 is the noise, class 1 the stranger, which is diffuse and takes any source that has no track yet, and the rest
+are tracks. Covariances R are packed as in `scatter.py`. `live_filter.py` turns the fits into sound.
 """
 
 from __future__ import annotations
@@ -13,86 +13,111 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barnowl.kernels.bands import COMPLEX, REAL, Bands, Lanes, empty_lanes
+from barnowl.kernels.bands import COMPLEX, REAL, Bands, Lanes, Prepared, empty_lanes
 from barnowl.kernels.compiler import helper, kernel
-from barnowl.kernels.hermitian import LOADING, cholesky, invert_into, solve_in_place
-from barnowl.kernels.lanes import abs2, conj, exp, if_above, join, lane_sum, log, maximum, minimum, splat
-from barnowl.kernels.linear import dot
-from barnowl.kernels.scatter import inner, pack_form, unpack
-from barnowl.kernels.tensors import TINY
+from barnowl.kernels.hermitian import invert_into, invert_twin
+from barnowl.kernels.lanes import LANES, abs2, conj, exp, if_above, join, lane_sum, log, maximum, minimum, splat
+from barnowl.kernels.scatter import pack_form, unpack
+from barnowl.kernels.tensors import TINY, Tensor, adjoint, at_least, beside, identity, namespace, to_host
 
 Singles = NDArray[np.float32]
 NOISE, STRANGER, FIRST_TRACK = 0, 1, 2
 
+NOISE_LOADING = 1e-3
 _INVERT_EVERY = 8  # frames; covariances change slowly, so the bands take turns
-_NOISE_LOADING = 1e-3
-_LOUD_OVER_NOISE, _MOST_NATS = 1.5, 25.0  # beyond this many times its power, a point is ever less likely to be noise
-_COUNT_ROUNDS = 4
-
-# A class's power in the filter is its part of the point, plus this share of its last output, plus this of its weight.
-_FROM_LAST_FRAME, _FROM_WEIGHT = 0.8, 0.03
-_PULL_TO_PRIOR = 0.4  # for each part that a covariance takes from a point, or it would swallow its neighbour's
-_SLOW_RATE = 0.03  # of the powers that a linear filter follows: about a second
-
-# The noise learns from points within a few times the floor, which is the least smoothed power, rising 4 dB a second.
-_SMOOTHING, _FLOOR_RISE, _QUIET_OVER_FLOOR, _NOISE_RATE = 0.3, 1.03, 3.0, 0.02
+_LOUD_OVER_NOISE = 1.5  # beyond this many times its power, a point is ever less likely to be noise
+_MOST_NATS = 25.0
+_LEAST_VARIANCE = 1e-4  # of the point's power
+_COUNT_ROUNDS, _LEAST_COUNT = 4, 1e-3
 
 
 class Classes(NamedTuple):
     """What the filter remembers, all (class, ..., freq)."""
 
-    covariances: Bands  # (class, M², freq); the noise's is at its true level, the others' have a mean diagonal near 1
-    priors: Bands  # (class, M², freq)
-    forms: Bands  # (class, M² + 1, freq): R⁻¹/M and then ln|R|, for R scaled to a mean diagonal of 1
-    powers: Bands  # (class, 2, freq): the last output's and the slow one; for the noise, the smoothed one and the floor
+    covariances: Prepared  # (class, M², freq); the noise's is at its true level, the others' mean diagonal is near 1
+    priors: Prepared  # (class, M², freq)
+    forms: Prepared  # (class, M² + 1, freq): R⁻¹/M and then ln|R|, for R scaled to a mean diagonal of 1
+    powers: Prepared  # (class, 2, freq): the recent and the slow one; for the noise, the smoothed one and the floor
 
 
-def weigh(spectrum: Bands, classes: Classes, turn: int) -> tuple[Bands, Singles]:
-    """The likelihoods 1/(|R|·(xᴴR⁻¹x)ᴹ), (class, freq), and how many bins each class takes in this frame, (class,).
+def weigh(spectrum: Prepared, classes: Classes, turn: int, sharpness: float) -> tuple[Prepared, Singles]:
+    """The fits (2, class, freq), and how many bins each class takes in this frame, (class,).
 
+    The fits are the likelihoods (|R|·λᴹ)^−sharpness, over the best one's, and the variances λ = xᴴR⁻¹x/M.
     spectrum: x, (mic, freq). turn: Counts frames, to share out the inversions; below 0, all are done now.
     """
+    if not isinstance(spectrum, Bands):
+        return _weigh_twin(spectrum, classes, turn, sharpness)
     count, mics = classes.covariances.shape[0], spectrum.shape[0]
-    likelihoods, bin_counts = spectrum.like(REAL, count), np.empty(count, np.float32)
-    matrices, packed, per_class = _scratch(mics, count, threading.get_ident())
-    scratch = matrices, packed[0], per_class[0]
-    _weigh(
-        spectrum.lanes, classes.covariances.lanes, classes.forms.lanes, turn, likelihoods.lanes, bin_counts, *scratch
-    )
-    return likelihoods, bin_counts
-
-
-def filter_and_learn(
-    spectrum: Bands,
-    classes: Classes,
-    likelihoods: Bands,
-    weights: Singles,
-    rates: Singles,
-    output_count: int,
-    mask_share: float,
-    is_linear: bool,
-) -> Bands:
-    """(track, output, freq): λR·(Σ λR)⁻¹·x, with `mask_share` of z·x mixed in, or an MVDR beam if `is_linear`.
-
-    weights: (class,), the priors that turn the likelihoods into posteriors z. rates: (class,), the share of a point
-    that a covariance takes in; for the noise, the least such share. The classes are updated in place.
-    """
-    count, mics = classes.covariances.shape[0], spectrum.shape[0]
-    outputs = spectrum.like(COMPLEX, count - FIRST_TRACK, output_count)
+    fits, bin_counts = spectrum.like(REAL, 2, count), np.empty(count, np.float32)
     scratch = _scratch(mics, count, threading.get_ident())
-    arguments = likelihoods.lanes, weights, rates, float(mask_share), is_linear, outputs.lanes
-    _filter_and_learn(spectrum.lanes, *(part.lanes for part in classes), *arguments, *scratch)
-    return outputs
+    state = spectrum.lanes, classes.covariances.lanes, classes.forms.lanes
+    _weigh(*state, turn, float(sharpness), fits.lanes, bin_counts, *scratch)
+    return fits, bin_counts
+
+
+def _weigh_twin(spectrum: Tensor, classes: Classes, turn: int, sharpness: float) -> tuple[Tensor, Singles]:
+    xp, (mics, bins), forms = namespace(spectrum), spectrum.shape, classes.forms
+    outer, levels = outer_twin(spectrum), level_twin(classes.covariances)
+    power, numbers = level_twin(outer), np.arange(forms.shape[0])[:, None, None]
+    is_noise, eye = beside(numbers == NOISE, power), identity(mics, power)
+    scaled = unpacked_twin(classes.covariances / levels[:, None, :])
+    inverses, log_dets = invert_twin(xp.where(is_noise[..., None], scaled + NOISE_LOADING * eye, scaled))
+    fresh = xp.concat([_packed_twin(inverses * ((2 - eye) / mics)), log_dets[:, None, :]], axis=1)
+    is_due = (turn < 0) | ((turn + np.arange(bins) // LANES) % _INVERT_EVERY == 0)
+    forms[...] = xp.where(beside(is_due, power), fresh, forms)
+
+    variances = xp.maximum(xp.sum(forms[:, :-1, :] * outer, axis=1), power * _LEAST_VARIANCE)
+    nats = xp.log(variances / power) * -mics - forms[:, -1, :]
+    loud = levels[NOISE, :] * _LOUD_OVER_NOISE
+    excess = at_least(xp.minimum(power, loud * 1e3) / loud, 1.0)
+    nats[NOISE, :] -= xp.minimum(excess - 1 - xp.log(excess), _MOST_NATS)
+    likelihoods = xp.exp(at_least(nats - xp.max(nats, axis=0), -_MOST_NATS) * sharpness)
+    likelihoods = xp.where(power > 2 * TINY, likelihoods, 0.0)
+    counts = is_counted = beside((numbers[:, 0, 0] != STRANGER).astype(np.float32), power)
+    for _ in range(_COUNT_ROUNDS):
+        counts = counts * (likelihoods @ (1 / (counts @ likelihoods + TINY))) + _LEAST_COUNT * is_counted
+    return xp.stack([likelihoods, variances]), to_host(counts)
+
+
+def _packing(mics: int, like: Tensor) -> Tensor:
+    """(M, M, 1): the unit by which each packed number enters its own place in the matrix."""
+    xp = namespace(like)
+    below = xp.tril(xp.ones((mics, mics), dtype=xp.complex64, device=like.device))[:, :, None]
+    return below * (1 + 1j) - 1j
+
+
+def _packed_twin(matrices: Tensor) -> Tensor:
+    xp, (*leading, mics, _, bins) = namespace(matrices), matrices.shape
+    return xp.reshape(xp.real(matrices * xp.conj(_packing(mics, matrices))), (*leading, mics * mics, bins))
+
+
+def unpacked_twin(packed: Tensor) -> Tensor:
+    """(..., M², freq) as Hermitian (..., M, M, freq)."""
+    xp, mics = namespace(packed), round(packed.shape[-2] ** 0.5)
+    units = _packing(mics, packed) - identity(mics, packed) / 2
+    halves = xp.reshape(packed, (*packed.shape[:-2], mics, mics, packed.shape[-1])) * units
+    return halves + adjoint(halves)
+
+
+def outer_twin(spectrum: Tensor) -> Tensor:
+    """The packed xxᴴ."""
+    return _packed_twin(spectrum[:, None, :] * namespace(spectrum).conj(spectrum))
+
+
+def level_twin(packed: Tensor) -> Tensor:
+    """The mean diagonal (..., freq) of (..., M², freq)."""
+    return namespace(packed).mean(packed[..., :: round(packed.shape[-2] ** 0.5) + 1, :], axis=-2) + TINY
 
 
 @functools.lru_cache(maxsize=32)
 def _scratch(mics: int, count: int, thread: int) -> tuple[Lanes, Lanes, Lanes]:
     """Kept from frame to frame, for each thread."""
-    return empty_lanes(COMPLEX, 3, mics, mics), empty_lanes(REAL, 2, mics * mics), empty_lanes(REAL, 2, count)
+    return empty_lanes(COMPLEX, 3, mics, mics), empty_lanes(REAL, mics * mics), empty_lanes(REAL, count)
 
 
 @helper
-def _pack_outer(x: Lanes, outer: Lanes) -> None:
+def pack_outer(x: Lanes, outer: Lanes) -> None:
     mics = len(x)
     for i in range(mics):
         outer[i * mics + i] = abs2(x[i])
@@ -102,7 +127,8 @@ def _pack_outer(x: Lanes, outer: Lanes) -> None:
 
 
 @helper
-def _mean_diagonal(packed: Lanes, mics: int) -> Lanes:
+def level_of(packed: Lanes, mics: int) -> Lanes:
+    """The mean diagonal."""
     total = splat(0.0)
     for i in range(mics):
         total += packed[i * mics + i]
@@ -110,31 +136,34 @@ def _mean_diagonal(packed: Lanes, mics: int) -> Lanes:
 
 
 @helper
-def _variance(form: Lanes, outer: Lanes, power: Lanes) -> Lanes:
-    """xᴴR⁻¹x/M."""
-    total = splat(0.0)
-    for n in range(len(outer)):
-        total += form[n] * outer[n]
-    return maximum(total, power * 1e-4)
+def _invert(covariance: Lanes, loading: float, form: Lanes, matrices: Lanes) -> None:
+    matrix, mics = matrices[0], matrices.shape[1]
+    unpack(covariance, matrix)
+    unit = 1.0 / level_of(covariance, mics)
+    for i in range(mics):
+        for j in range(i + 1):
+            matrix[i, j] = matrix[i, j] * unit + join(loading * (i == j), 0.0)
+    form[mics * mics] = invert_into(matrix, matrices[1], matrices[2])
+    pack_form(matrices[1], splat(1 / mics), form)
 
 
 @helper
-def _count_bins(likelihoods: Lanes, bin_counts: Singles, sums: Lanes) -> None:
+def _count_bins(fits: Lanes, bin_counts: Singles, sums: Lanes) -> None:
     """By EM on the weights alone. The stranger is so broad that it would take them all, and is left out."""
     for k in range(len(sums)):
         bin_counts[k] = k != STRANGER
     for _ in range(_COUNT_ROUNDS):
         for k in range(len(sums)):
             sums[k] = splat(0.0)
-        for band in range(len(likelihoods)):
+        for band in range(len(fits)):
             total = splat(TINY)
             for k in range(len(sums)):
-                total += likelihoods[band, k] * bin_counts[k]
+                total += fits[band, 0, k] * bin_counts[k]
             unit = 1.0 / total
             for k in range(len(sums)):
-                sums[k] += likelihoods[band, k] * unit
+                sums[k] += fits[band, 0, k] * unit
         for k in range(len(sums)):
-            bin_counts[k] = bin_counts[k] * lane_sum(sums[k]) + 1e-3 * (k != STRANGER)
+            bin_counts[k] = bin_counts[k] * lane_sum(sums[k]) + _LEAST_COUNT * (k != STRANGER)
 
 
 @kernel
@@ -143,114 +172,31 @@ def _weigh(
     covariances: Lanes,
     forms: Lanes,
     turn: int,
-    likelihoods: Lanes,
+    sharpness: float,
+    fits: Lanes,
     bin_counts: Singles,
     matrices: Lanes,
     outer: Lanes,
     sums: Lanes,
 ) -> None:
-    mics, matrix = spectrum.shape[1], matrices[0]
+    mics = spectrum.shape[1]
     for band in range(len(spectrum)):
-        _pack_outer(spectrum[band], outer)
-        power, most = _mean_diagonal(outer, mics), splat(-1e30)
+        pack_outer(spectrum[band], outer)
+        power, most, likelihoods = level_of(outer, mics), splat(-1e30), fits[band, 0]
         for k in range(len(sums)):
-            level, form = _mean_diagonal(covariances[band, k], mics), forms[band, k]
-            if turn < 0 or (turn + band) % _INVERT_EVERY == 0:
-                unpack(covariances[band, k], matrix)
-                for i in range(mics):
-                    for j in range(mics):
-                        matrix[i, j] = matrix[i, j] / level + join(_NOISE_LOADING * (k == NOISE and i == j), 0.0)
-                form[mics * mics] = invert_into(matrix, matrices[1], matrices[2])
-                pack_form(matrices[1], splat(1 / mics), form)
-            nats = log(_variance(form, outer, power) / power) * -mics - form[mics * mics]
+            form = forms[band, k]
+            if turn < 0 or (k != STRANGER and (turn + band) % _INVERT_EVERY == 0):
+                _invert(covariances[band, k], NOISE_LOADING * (k == NOISE), form, matrices)
+            variance = splat(0.0)
+            for n in range(len(outer)):
+                variance += form[n] * outer[n]
+            fits[band, 1, k] = variance = maximum(variance, power * _LEAST_VARIANCE)
+            nats = log(variance / power) * -mics - form[mics * mics]
             if k == NOISE:
-                excess = maximum(minimum(power / (level * _LOUD_OVER_NOISE), 1e3), 1.0)
+                excess = maximum(minimum(power / (level_of(covariances[band, k], mics) * _LOUD_OVER_NOISE), 1e3), 1.0)
                 nats -= minimum(excess - 1.0 - log(excess), _MOST_NATS)
-            likelihoods[band, k], most = nats, maximum(nats, most)
+            likelihoods[k], most = nats, maximum(nats, most)
         for k in range(len(sums)):
-            likelihood = exp(maximum(likelihoods[band, k] - most, -_MOST_NATS))
-            likelihoods[band, k] = if_above(power, 2 * TINY, likelihood, 1.0 * (k == NOISE))
-    _count_bins(likelihoods, bin_counts, sums)
-
-
-@helper
-def _learn_noise(covariance: Lanes, powers: Lanes, outer: Lanes, mics: int, least_rate: float) -> None:
-    power = _mean_diagonal(outer, mics)
-    powers[0] += (power - powers[0]) * max(_SMOOTHING, least_rate)
-    powers[1] = minimum(powers[0], powers[1] * _FLOOR_RISE + TINY)
-    quiet = powers[1] * _QUIET_OVER_FLOOR
-    rate = if_above(quiet, maximum(powers[0], power * 0.5), max(_NOISE_RATE, least_rate), 0.0)
-    kept = minimum(quiet / _mean_diagonal(covariance, mics), 1.0) * (1.0 - rate)
-    for n in range(len(outer)):
-        covariance[n] = covariance[n] * kept + outer[n] * rate
-
-
-@helper
-def _beam(factor: Lanes, row: Lanes, output: int, x: Lanes, steering: Lanes, beam: Lanes) -> Lanes:
-    """wᴴx for w = Σ⁻¹r/(rᴴΣ⁻¹r), where r is the column of R for the output, scaled to 1 there."""
-    for i in range(len(x)):
-        steering[i] = beam[i] = conj(row[i]) / (row[output].real + TINY)
-    solve_in_place(factor, beam)
-    return inner(beam, x) / (inner(beam, steering).real + TINY)
-
-
-@kernel
-def _filter_and_learn(
-    spectrum: Lanes,
-    covariances: Lanes,
-    priors: Lanes,
-    forms: Lanes,
-    powers: Lanes,
-    likelihoods: Lanes,
-    weights: Singles,
-    rates: Singles,
-    mask_share: float,
-    is_linear: bool,
-    outputs: Lanes,
-    matrices: Lanes,
-    packed: Lanes,
-    per_class: Lanes,
-) -> None:
-    classes, mics = len(weights), spectrum.shape[1]
-    factor, matrix, y, steering = matrices[0], matrices[1], matrices[2, 0], matrices[2, 1]
-    outer, mixed, z, scales = packed[0], packed[1], per_class[0], per_class[1]
-    for band in range(len(spectrum)):
-        x, total = spectrum[band], splat(TINY)
-        _pack_outer(x, outer)
-        power = _mean_diagonal(outer, mics)
-        for k in range(classes):
-            total += likelihoods[band, k] * weights[k]
-        scales[NOISE] = splat(1.0)
-        for k in range(STRANGER, classes):
-            z[k] = likelihoods[band, k] * weights[k] / total
-            powers[band, k, 1] += (z[k] * power - powers[band, k, 1]) * _SLOW_RATE + TINY
-            carried = minimum(powers[band, k, 0], power * 3.0) * _FROM_LAST_FRAME
-            quick = carried + power * (z[k] + (weights[k] * _FROM_WEIGHT + 1e-6))
-            scales[k] = (powers[band, k, 1] if is_linear else quick) / _mean_diagonal(covariances[band, k], mics)
-        for n in range(len(outer)):
-            entry = splat(0.0)
-            for k in range(classes):
-                entry += scales[k] * covariances[band, k, n]
-            mixed[n] = entry
-        unpack(mixed, factor)
-        cholesky(factor, factor, _NOISE_LOADING if is_linear else LOADING)
-        for i in range(mics):
-            y[i] = x[i]
-        solve_in_place(factor, y)
-        for k in range(FIRST_TRACK, classes):
-            covariance, heard = covariances[band, k], outputs[band, k - FIRST_TRACK]
-            unpack(covariance, matrix)
-            for i in range(len(heard)):
-                if is_linear:
-                    heard[i] = _beam(factor, matrix[i], i, x, steering, y)
-                else:
-                    heard[i] = dot(matrix[i], y) * (scales[k] * (1 - mask_share)) + x[i] * (z[k] * mask_share)
-            powers[band, k, 0] = abs2(heard[0])
-            if rates[k] > 0:
-                rate = z[k] * rates[k]
-                gain = rate * _mean_diagonal(covariance, mics) / _variance(forms[band, k], outer, power)
-                pull, kept = rate * _PULL_TO_PRIOR, 1.0 - rate * (1 + _PULL_TO_PRIOR)
-                for n in range(len(outer)):
-                    covariance[n] = covariance[n] * kept + priors[band, k, n] * pull + outer[n] * gain
-        if rates[NOISE] > 0:
-            _learn_noise(covariances[band, NOISE], powers[band, NOISE], outer, mics, rates[NOISE])
+            likelihood = exp(maximum(likelihoods[k] - most, -_MOST_NATS) * sharpness)
+            likelihoods[k] = if_above(power, 2 * TINY, likelihood, 0.0)
+    _count_bins(fits, bin_counts, sums)
