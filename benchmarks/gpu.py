@@ -2,19 +2,24 @@
 
 python benchmarks/gpu.py [--methods auto music-cgmm] [--seconds 10] [--mics 8] [--rate 16000] [--jobs 1 2 4 8]
 python benchmarks/gpu.py --stand-in ...
+python benchmarks/gpu.py --stream ...
 
 The first form needs a GPU, and exits 1 if a method stays under the target. The second needs none: it counts, on
-array-api-strict, what one file would cost a GPU. The recording is three talkers without echoes.
+array-api-strict, what one file would cost a GPU. The recording is three talkers without echoes. With
+--stream it goes through a `Stream`, which has no target.
 """
 
 import argparse
 import sys
 import time
 import tracemalloc
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -29,6 +34,16 @@ AZIMUTHS_DEG = [20, 130, -100]
 FILES_A_JOB = 8
 
 Separate = Callable[..., barnowl.Scene]
+
+
+def streamed(audio: np.ndarray, rate: int, array: barnowl.Array, **options: object) -> SimpleNamespace:
+    """As a scene: each track where it last was, with all of its audio."""
+    stream, tracks = barnowl.Stream(array, rate, **options), defaultdict(list)
+    for update in stream.push(audio) + stream.flush():
+        for source in update.sources:
+            tracks[source.id].append(source)
+    sources = [replace(track[-1], audio=np.concatenate([piece.audio for piece in track])) for track in tracks.values()]
+    return SimpleNamespace(sources=sources)
 
 
 def agreement(found: barnowl.Scene, expected: barnowl.Scene) -> str:
@@ -59,7 +74,7 @@ def time_on_gpu(separate: Separate, duration_s: float, all_jobs: list[int]) -> b
     speeds = []
     for jobs in all_jobs:
         speeds.append(duration_s * files_a_second(partial(separate, gpu=True, threads=1), jobs))
-        print(f"  GPU, {jobs} in flight: {speeds[-1]:6.0f} times real time (target {TARGET})")
+        print(f"  GPU, {jobs} in flight: {speeds[-1]:6.0f} times real time (a file's target is {TARGET})")
     return max(speeds) >= TARGET
 
 
@@ -90,6 +105,7 @@ def main() -> int:
     parser.add_argument("--dereverberate", action="store_true")
     parser.add_argument("--jobs", nargs="+", type=int, default=[1, 2, 4, 8])
     parser.add_argument("--stand-in", action="store_true")
+    parser.add_argument("--stream", action="store_true")
     given = parser.parse_args()
     try:
         if not given.stand_in:
@@ -98,14 +114,15 @@ def main() -> int:
         parser.error(f"{error} --stand-in needs no GPU.")
     talk, is_met = render(ring(given.mics), AZIMUTHS_DEG, rate=given.rate, duration_s=given.seconds, seed=5), True
     options = {name: getattr(given, name) for name in ("count", "all_channels", "dereverberate")}
+    run = streamed if given.stream else barnowl.separate
     for method in given.methods:
         print(f"{method}, {given.seconds:g} s of {given.mics} microphones at {given.rate} Hz")
-        separate = partial(barnowl.separate, talk.audio, talk.rate, talk.array, method=method, **options)
+        separate = partial(run, talk.audio, talk.rate, talk.array, method=method, **options)
         if given.stand_in:
             count_on_stand_in(separate)
         else:
             is_met &= time_on_gpu(separate, given.seconds, given.jobs)
-    return 0 if is_met else 1
+    return 0 if is_met or given.stream else 1
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from stand_in import standing_in
 import barnowl
 from barnowl.kernels import gpu, tensors
 from barnowl.kernels.gpu import check_gpu, kept, own_cuda_stream, to_gpu
+from barnowl.methods.on_gpu import check_gpu_request
 from barnowl.tracking import windows
 
 RATE, RING = 8000, ring(4)
@@ -119,14 +120,36 @@ def test_a_file_of_several_windows_agrees_with_the_cpu(device, tmp_path, monkeyp
         assert_sounds_agree(np.array(one.audio), np.array(other.audio))
 
 
-@pytest.mark.parametrize("options", [{"audio": False}, {"dereverberate": True, "all_channels": True}], ids=str)
-def test_the_mini_batch_stream_agrees_with_the_cpu(device, options):
-    streams = [barnowl.Stream(talk(3).array, RATE, method="music-cgmm", gpu=on, **options) for on in (True, False)]
-    found, expected = (stream.push(talk(3, 2.4).audio) + stream.flush() for stream in streams)
+@pytest.mark.parametrize(
+    ("duration_s", "options"),
+    [
+        (2.4, {"method": "music-cgmm", "audio": False}),
+        (2.4, {"method": "music-cgmm", "dereverberate": True, "all_channels": True}),
+        (1.0, {"linear_too": True}),
+        (1.0, {"all_channels": True, "dereverberate": True, "noise": 0.03 * diffuse(ring(3), 1.0, 2, RATE)}),
+    ],
+    ids=["mini-batch directions", "mini-batch", "auto", "auto with a noise sample"],
+)
+def test_a_stream_agrees_with_the_cpu(device, duration_s, options):
+    streams = [barnowl.Stream(talk(3).array, RATE, gpu=on, **options) for on in (True, False)]
+    found, expected = (stream.push(talk(3, duration_s).audio) + stream.flush() for stream in streams)
     assert sum(len(update.sources) for update in expected) >= 3
     for one, other in zip(found, expected, strict=True):
         assert [event.kind for event in one.events] == [event.kind for event in other.events]
         assert_sources_agree(one, other)
+        for source, wanted in zip(one.sources, other.sources, strict=True):
+            assert_sounds_agree(source.linear_audio, wanted.linear_audio)
+
+
+def test_a_stream_keeps_its_covariances_on_the_device():
+    with standing_in() as cupy:
+        stream, hop = barnowl.Stream(talk().array, RATE, toward_deg=[30, 150], gpu=True), 256
+        stream.push(talk().audio[:hop])
+        cupy.ledger.clear()
+        stream.push(talk().audio[hop : 2 * hop], motors=True)
+    assert cupy.ledger["waits"] == 2
+    assert cupy.ledger["uploaded_bytes"] + cupy.ledger["downloaded_bytes"] < 4 * len(RING) ** 2 * 3 * hop // 2
+    assert not any(queue.is_busy for queue in cupy.streams)
 
 
 def test_twins_that_work_in_groups_of_bins_agree_with_the_cpu(device, monkeypatch):
@@ -202,6 +225,7 @@ def every_entrance(folder):
     yield lambda: barnowl.locate(talk().audio, RATE, talk().array, gpu=True, progress=pytest.fail)
     yield lambda: barnowl.separate_file(folder / "talk.wav", talk().array, folder / "out", gpu=True)
     yield lambda: barnowl.Stream(talk().array, RATE, method="music-cgmm", gpu=True)
+    yield lambda: barnowl.Stream(talk().array, RATE, gpu=True)
 
 
 def test_without_cupy_the_error_names_the_extra_and_nothing_is_written(tmp_path, monkeypatch):
@@ -239,8 +263,10 @@ def test_the_error_names_a_missing_library(monkeypatch):
 
 def test_what_has_only_cpu_kernels_refuses_the_gpu(head):
     with standing_in():
-        with pytest.raises(barnowl.InputError, match="streams on the CPU only"):
-            barnowl.Stream(talk().array, RATE, gpu=True)
+        with pytest.raises(barnowl.InputError, match="only for a head"):
+            barnowl.Stream(head, RATE, gpu=True)
+        with pytest.raises(barnowl.InputError, match="without audio has no work for a GPU"):
+            check_gpu_request(talk().array, barnowl.Options(gpu=True), is_stream=True, with_audio=False)
         for method, words in (("auto", "only for a head"), ("music", "the CPU only"), ("sscl", "only the CPU")):
             with pytest.raises(barnowl.InputError, match=words):
                 barnowl.separate(talk().audio[:, :2], RATE, head, method=method, count=1, gpu=True)

@@ -11,22 +11,21 @@ from barnowl.kernels.gpu import check_gpu, own_cuda_stream
 from barnowl.options import Options
 
 
-def check_gpu_request(array: Array, options: Options, *, is_stream: bool = False) -> None:
+def check_gpu_request(array: Array, options: Options, *, is_stream: bool = False, with_audio: bool = True) -> None:
     """If the options ask for the GPU, refuse a method that has no use for it, and a machine that has none."""
     if not options.gpu:
         return
     method = f'The method "{options.method}"'
     if options.is_sscl:
         raise InputError(f"{method} learns point by point, which only the CPU can do. Leave `gpu` out.")
-    if is_stream and options.method == "auto":
-        raise InputError(
-            f"{method} streams on the CPU only: each of its hops is too little work for a GPU. "
-            'Leave `gpu` out, or use "music-cgmm".'
-        )
     if options.method == "auto" and isinstance(array.response, Head):
         raise InputError(
             f"{method} runs on the CPU only for a head such as {array.name!r}: the model of two ears has no form for "
             "a GPU. Leave `gpu` out."
+        )
+    if is_stream and options.method == "auto" and not with_audio:
+        raise InputError(
+            f"{method} tracks on the CPU only, so a stream without audio has no work for a GPU. Leave `gpu` out."
         )
     check_gpu()
 
