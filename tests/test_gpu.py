@@ -18,7 +18,6 @@ from stand_in import standing_in
 import barnowl
 from barnowl.kernels import gpu, tensors
 from barnowl.kernels.gpu import check_gpu, kept, own_cuda_stream, to_gpu
-from barnowl.methods.on_gpu import check_gpu_request
 from barnowl.tracking import windows
 
 RATE, RING = 8000, ring(4)
@@ -266,7 +265,7 @@ def test_what_has_only_cpu_kernels_refuses_the_gpu(head):
         with pytest.raises(barnowl.InputError, match="only for a head"):
             barnowl.Stream(head, RATE, gpu=True)
         with pytest.raises(barnowl.InputError, match="without audio has no work for a GPU"):
-            check_gpu_request(talk().array, barnowl.Options(gpu=True), is_stream=True, with_audio=False)
+            barnowl.Stream(talk().array, RATE, audio=False, gpu=True)
         for method, words in (("auto", "only for a head"), ("music", "the CPU only"), ("sscl", "only the CPU")):
             with pytest.raises(barnowl.InputError, match=words):
                 barnowl.separate(talk().audio[:, :2], RATE, head, method=method, count=1, gpu=True)

@@ -70,11 +70,11 @@ class Stream:
     ) -> None:
         self.options = Options.from_keywords(options)
         check_request(array, self.options, noise)
-        check_gpu_request(array, self.options, is_stream=True)
         if self.options.details:
             raise InputError("A stream keeps no details. Leave `details` out, or use separate on the recording.")
         if not isinstance(audio, bool | np.bool_):
             raise InputError(f"audio is a {type(audio).__name__}; expected True or False. Samples go to `push`.")
+        check_gpu_request(array, self.options, is_stream=True, with_audio=bool(audio))
         if linear_too and not (audio and self.options.method == "auto"):
             raise InputError('linear_too needs audio, and the method "auto". Leave it out.')
         self.array, self.rate = array, checked_rate(rate)
