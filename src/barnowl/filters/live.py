@@ -50,7 +50,7 @@ _FADE_A_HOP, _LATE_SHARE, _LEAST_DRY_GAIN = 0.41, 0.25, 0.2
 
 
 class _Tuning(NamedTuple):
-    """What differs between an array and a head."""
+    """What differs between an array, its linear beam, and a head."""
 
     learning_rate: float  # one over the points of its own that a covariance remembers
     young_rate: float  # added at first, fading in `_YOUTH_S`; with more, a new track learns talkers not yet found
@@ -63,6 +63,8 @@ class _Tuning(NamedTuple):
 
 
 _FOR_ARRAYS = _Tuning(learning_rate=0.012, young_rate=0.012, forgetting_radians=0.17, stranger_share=1.0, sharpness=1.6)
+# A linear beam cannot hand a track's reverberation back, and would cancel the talker along with it.
+_FOR_BEAMS = _FOR_ARRAYS._replace(stranger_share=0.1, sharpness=1.0)
 # Two ears have few numbers to learn, and cannot tell a stranger from a track's echoes.
 _FOR_EARS = _Tuning(learning_rate=0.07, young_rate=0.0, forgetting_radians=0.4, stranger_share=0.007, sharpness=1.3)
 
@@ -91,7 +93,8 @@ class LiveFilter:
         self._voices: dict[int, _Voice] = {}
         self._absent: dict[int, tuple[_Voice, list[Tensor]]] = {}
         self._turn, self._whole_hops, self._noise_frames = -1, 0, 0
-        self._tuning = _FOR_EARS if isinstance(array.response, Head) else _FOR_ARRAYS
+        for_array = _FOR_BEAMS if options.filter == "mvdr" else _FOR_ARRAYS
+        self._tuning = _FOR_EARS if isinstance(array.response, Head) else for_array
         self._queue = own_cuda_stream if options.gpu else contextlib.nullcontext
 
         covariances, powers = (np.zeros((FIRST_TRACK, rows, bins), np.float32) for rows in (mics * mics, 2))
