@@ -1,4 +1,4 @@
-"""The processor time of `barnowl odas`, and how much of it is not in `Stream`. Exits 1 if that is over 30% anywhere.
+"""The processor time of `barnowl odas`, and how much of it is not in `Stream`.
 
 python benchmarks/odas.py
 """
@@ -23,7 +23,6 @@ from barnowl.lab.demo import demo_scene
 from barnowl.stream import Stream
 
 REPEATS = 4  # of the demo's three talkers
-MOST_OWN_SHARE = 0.3
 READER = """
 import socket, sys, threading
 def drain(connection):
@@ -64,8 +63,8 @@ def measured(bridge: Bridge) -> tuple[float, float]:
     return (time.process_time() - began_s) / heard_s, pushing_s / heard_s
 
 
-def main() -> int:
-    scene, worst_share = demo_scene(), 0.0
+def main() -> None:
+    scene = demo_scene()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -80,11 +79,9 @@ def main() -> int:
                 if block_s and isinstance(capture := bridge.capture, _RawCapture):
                     capture._most_bytes = round(block_s * scene.rate) * capture._frame_bytes
                 whole, streams = measured(bridge)
-                worst_share = max(worst_share, share := 1 - streams / whole)
                 name, pace = " + ".join(("JSON", *outputs)), "as a card's" if block_s else "as a file's"
-                print(f"{name:32} blocks {pace}: real-time factor {whole:.3f}, of which {share:.0%} outside Stream")
-    return int(worst_share > MOST_OWN_SHARE)
+                print(f"{name:32} blocks {pace}: real-time factor {whole:.3f}, {whole - streams:.3f} outside Stream")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -13,6 +13,7 @@ from barnowl.stft import Stft
 _WINDOW_S, _BAND_HZ, _DIRECTION_COUNT = 0.016, (700.0, 3700.0), 800
 _MEMORY_S, _LOOK_S = 0.4, 0.2
 _SQUARINGS = 3  # leave under 1% of a direction with half the power
+_MOST_MICS = 16  # are enough to place it; the matrices of more would wake BLAS's threads, which then spin
 _NEAR_DEG = 20.0
 _LOUDEST_REST = 10 ** (-21 / 10)  # of the cancelled power; a louder source is a person, even at the loudspeaker
 # The canceller leaves about this much, mostly at low frequencies, which two ears may place anywhere.
@@ -31,16 +32,17 @@ class Loudspeaker:
         self._band = slice(*map(self._stft.bins_up_to, _BAND_HZ))
         self._places = array.response.snap(far_places(spiral(_DIRECTION_COUNT)))
         steering = array.response.steering(self._places, self._stft.frequencies_hz[self._band])
-        self._steering = np.ascontiguousarray(steering.T)  # (freq, mic, place)
+        self._mics = array.spread_mics(_MOST_MICS)
+        self._steering = np.ascontiguousarray(steering[:, self._mics].T)  # (freq, mic, place)
         self._unseen: list[NDArray[np.float32]] = []
-        self._covariance = np.zeros((len(self._steering), array.mic_count, array.mic_count), np.complex128)
+        self._covariance = np.zeros((len(self._steering), len(self._mics), len(self._mics)), np.complex128)
         self._is_found, self._due_s = np.zeros(len(self._places), bool), _LOOK_S / 2
 
     def see(self, echo: NDArray[np.float32]) -> None:
         """The next (mic, sample) that was cancelled."""
         if not echo.any():
             return
-        self._unseen.append(echo)
+        self._unseen.append(echo[self._mics])
         self._due_s -= echo.shape[1] / self._stft.rate
         if self._due_s <= 0:
             self._look(np.concatenate(self._unseen, axis=1))
@@ -50,8 +52,8 @@ class Loudspeaker:
         spectra = self._stft.analyze(echo)[..., self._band].T.astype(np.complex128, order="C")
         kept = np.exp(-echo.shape[1] / self._stft.rate / _MEMORY_S)
         self._covariance = kept * self._covariance + spectra @ spectra.conj().swapaxes(1, 2)
-        vectors = _leading_vectors(self._covariance)[:, None].astype(np.complex64)
-        self._is_found[squared_magnitude(vectors.conj() @ self._steering).sum((0, 1)).argmax()] = True
+        vectors = _leading_vectors(self._covariance).conj().astype(np.complex64)
+        self._is_found[squared_magnitude((vectors[..., None] * self._steering).sum(1)).sum(0).argmax()] = True
 
     def explains(self, direction: Floats, power: float, echo_power: float) -> bool:
         """Whether a source of this direction (3,) and power is what is left of an echo of that power."""
@@ -98,4 +100,4 @@ def _leading_vectors(covariances: NDArray[np.complex128]) -> NDArray[np.complex1
 def _summed_variance(signals: NDArray[np.float32]) -> float:
     doubles = signals.astype(np.float64)
     doubles -= doubles.sum(1, keepdims=True) / doubles.shape[1]
-    return float(np.vdot(doubles, doubles) / doubles.shape[1])
+    return float(np.einsum("ms,ms->", doubles, doubles) / doubles.shape[1])

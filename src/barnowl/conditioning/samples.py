@@ -156,7 +156,8 @@ def too_loud(peak: float, largest: float) -> InputError:
 
 def peak_of(samples: NDArray[np.floating]) -> float:
     """The largest magnitude, or NaN if there is one. On a stream's small blocks `argmax` is quicker than `max`."""
-    return float(max(samples.item(samples.argmax()), -samples.item(samples.argmin()))) if samples.size else 0.0
+    flat = samples.ravel("K")
+    return float(max(flat.item(flat.argmax()), -flat.item(flat.argmin()))) if flat.size else 0.0
 
 
 def as_samples(audio: ArrayLike) -> NDArray[Any]:

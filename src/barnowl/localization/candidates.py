@@ -67,7 +67,7 @@ def peaks(votes: Votes, weights: Floats) -> Iterator[Candidate | None]:
             return
         pull, shares = weights[near] * np.maximum(heights[blocks[near], top], TINY), np.empty(len(near))
         climb(spot, votes.records["spot"][near], pull, width, shares)
-        place = np.append(symmetry.direction_at(spot), shares @ grid.places[votes.records["best"][near], 3])
+        place = np.append(symmetry.direction_at(spot), (shares * grid.places[votes.records["best"][near], 3]).sum())
         coherence, widths_away = votes.coherence_with(place[None])[0], votes.distances_from(spot) / width
         candidate = Candidate(place, coherence, closeness(widths_away) * has_weight)
         is_new = not any(is_part_of(place, higher.place, votes.beams) for higher in found)

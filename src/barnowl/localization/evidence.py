@@ -66,7 +66,7 @@ def confidence_of(evidence: float) -> float:
 def loud_share(candidate: Candidate, votes: Votes) -> float:
     """Of its votes, those that stand well above their row's usual power."""
     weights = candidate.closeness * votes.onset * votes.coherence
-    return float(weights @ votes.records["is_loud"] / (weights.sum() + TINY))
+    return float(weights[votes.records["is_loud"]].sum() / (weights.sum() + TINY))
 
 
 def evidence_for(candidates: list[Candidate], votes: Votes) -> Floats:
