@@ -1,4 +1,4 @@
-"""A stream's cast of votes in three calls. They chain the kernels that recordings use, over buffers that are kept.
+"""A stream's cast of votes in a few calls. They chain the kernels that recordings use, over buffers that are kept.
 
 A cast has a few dozen votes, so calling each kernel from Python would take longer than running it.
 """
